@@ -1,0 +1,3 @@
+module github.com/ration/ration
+
+go 1.26.0

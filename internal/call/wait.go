@@ -1,0 +1,128 @@
+package call
+
+import "time"
+
+const (
+	// DefaultMaxWait is how long a call waits for quota when nobody says.
+	DefaultMaxWait     = time.Hour
+	interactiveMaxWait = 10 * time.Second
+	// staleWait is how long a caller waits who could be given a stale reply.
+	staleWait = 5 * time.Second
+)
+
+// Wait is the news that work is held back.
+type Wait struct {
+	// Until is the earliest time at which it can go on; zero if unknown.
+	Until time.Time
+	// Paused says that the API refused or failed, as opposed to our pacing.
+	Paused bool
+	// Err is what a caller gets who does not wait that long. It is never nil.
+	Err error
+}
+
+// patience is how long one caller waits.
+type patience struct {
+	limit    time.Time // by max_wait
+	deadline time.Time // by its context, which enforces it itself
+	hasStale bool
+	timer    *time.Timer
+	gaveUp   chan struct{} // nil for shared work
+	err      error
+	counted  Priority // as which the parent counts this Call
+}
+
+func (p *patience) lasts(w Wait) bool {
+	return !w.Until.After(p.limit) && (p.deadline.IsZero() || !w.Until.After(p.deadline)) &&
+		(!p.hasStale || !w.Paused)
+}
+
+// HasStale says that the caller has a stale reply to fall back on, so that it
+// gives up on any pause and on any wait of more than five seconds.
+func (c *Call) HasStale() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.patience.hasStale = true
+	if soon := time.Now().Add(staleWait); soon.Before(c.patience.limit) {
+		c.patience.limit = soon
+	}
+}
+
+// Wait tells every caller that c works for, now or later, that it is held
+// back, until Resume. Those who will not wait that long give up at once, the
+// others when their time is over. Call it again when the estimate changes.
+// It runs no callbacks, so it may be called under the caller's own lock.
+func (c *Call) Wait(w Wait) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wait = w
+	for m := range c.members {
+		m.Wait(w)
+	}
+	switch p := &c.patience; {
+	case p.gaveUp == nil || p.err != nil:
+	case !p.lasts(w):
+		c.giveUp()
+	case p.timer == nil:
+		// A turn that comes exactly at the limit is still taken.
+		p.timer = time.AfterFunc(time.Until(p.limit)+time.Millisecond, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.giveUp()
+		})
+	}
+}
+
+func (c *Call) giveUp() {
+	if p := &c.patience; p.err == nil && c.wait.Err != nil {
+		p.err = c.wait.Err
+		close(p.gaveUp)
+	}
+}
+
+// Resume ends a Wait, also one that ended because the work was cancelled.
+func (c *Call) Resume() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wait, c.since = Wait{}, time.Now()
+	for m := range c.members {
+		m.Resume()
+	}
+	if p := &c.patience; p.timer != nil {
+		p.timer.Stop()
+		p.timer = nil
+	}
+}
+
+// Patient reports whether any caller that c works for would sit out w.
+func (c *Call) Patient(w Wait) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for m := range c.members {
+		if m.Patient(w) {
+			return true
+		}
+	}
+	return c.patience.gaveUp != nil && c.patience.err == nil && c.patience.lasts(w)
+}
+
+// GaveUp is closed when the caller will wait no longer; Err then says why.
+// Whoever blocks on behalf of c selects on this beside the context. For shared
+// work it is nil: its context is cancelled when the last member has left.
+func (c *Call) GaveUp() <-chan struct{} { return c.patience.gaveUp }
+
+// Err is the Wait's error if the caller gave up, else nil.
+func (c *Call) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.patience.err
+}
+
+// Running is how long the work has gone on since it last waited.
+func (c *Call) Running() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.wait.Err != nil {
+		return 0
+	}
+	return time.Since(c.since)
+}
