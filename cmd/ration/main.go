@@ -1,0 +1,52 @@
+// Command ration keeps programs in any language under an API's rate limit.
+// Run "ration --help" for its commands.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// cli lists the commands. A command's Run method may take a context.Context,
+// which ends on an interrupt, and a *kong.Context for its output streams.
+type cli struct {
+	Version kong.VersionFlag `help:"Print the version and exit."`
+}
+
+// version is set by scripts/release.
+var version string
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+func newParser() *kong.Kong {
+	return kong.Must(&cli{},
+		kong.Name("ration"),
+		kong.Description("Ration keeps programs under an API's rate limit."),
+		kong.Vars{"version": "ration " + buildVersion()},
+	)
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
+
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	parser := newParser()
+	command, err := parser.Parse(args)
+	parser.FatalIfErrorf(err)
+	command.BindTo(ctx, (*context.Context)(nil))
+	parser.FatalIfErrorf(command.Run())
+}
