@@ -16,6 +16,8 @@ import (
 // which ends on an interrupt, and a *kong.Context for its output streams.
 type cli struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
+
+	Explain explainCmd `cmd:"" help:"Say in plain words what the rate-limit headers of a reply mean."`
 }
 
 // version is set by scripts/release.

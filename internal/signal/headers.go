@@ -3,6 +3,7 @@ package signal
 import (
 	"cmp"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -161,7 +162,13 @@ func splitField(s string) (field, name string) {
 	return "", ""
 }
 
+// grouped matches a number such as 5,000, which is no list of 5 and 0.
+var grouped = regexp.MustCompile(`^[1-9][0-9]{0,2}(,[0-9]{3})+$`)
+
 func (p *parser) readField(d *draft, field, v string) {
+	if strings.Contains(v, ",") && grouped.MatchString(v) {
+		v = strings.ReplaceAll(v, ",", "")
+	}
 	switch field {
 	case "limit", "total":
 		first, more, _ := strings.Cut(v, ",")

@@ -146,6 +146,7 @@ var vectors = []struct{ name, reply, want string }{
 	{"Retry-After on a plain 403", `403 | Retry-After: 1`, "after=1s"},
 	{"absurd wait", `429 | Retry-After: 99999999999999999999`, "rate wait=1h0m0s"},
 	{"nonsense", `429 | Retry-After: -5 | X-RateLimit-Limit: NaN | X-RateLimit-Remaining: Inf | X-RateLimit-Reset: 1e300`, "rate"},
+	{"grouped digits", `200 | X-RateLimit-Limit: 5,000 | X-RateLimit-Remaining: 70, 60`, "[]70/5000"},
 	{"unlimited", `200 | X-RateLimit-Limit: -1 | X-RateLimit-Remaining: -1`, ""},
 	{"overdrawn", `200 | X-RateLimit-Limit: 5 | X-RateLimit-Remaining: -3`, "[]0/5"},
 	{"more left than there is", `200 | X-RateLimit-Limit: 5 | X-RateLimit-Remaining: 50`, "[]5/5"},
