@@ -38,6 +38,11 @@ type Options struct {
 	// Stranger is set by a server (the proxy, the middleware) whose callers
 	// are different people: without a credential they have no identity.
 	Stranger bool
+	// Inline forbids work that outlives the request, as a handler's may not.
+	Inline bool
+	// At, unless zero, is the time by which the cache judges freshness. It lets
+	// recorded traffic be played again faster than it happened.
+	At time.Time
 }
 
 type optionsKey struct{}

@@ -1,7 +1,6 @@
 package call
 
 import (
-	"net/http"
 	"sync/atomic"
 	"time"
 )
@@ -73,17 +72,3 @@ func (t *Tally) Add(c Counter, n int64) {
 
 // Get reads a counter.
 func (t *Tally) Get(c Counter) int64 { return t.n[c].Load() }
-
-// Plan is how the cache has package coalesce run a flight.
-type Plan struct {
-	// Key is the same for exactly those requests that may share a flight.
-	Key string
-	// Fetch gets the reply.
-	Fetch func(*http.Request) (*http.Response, error)
-	// Share reports whether the reply may go to the request of a waiter.
-	Share func(reply *http.Response, waiter *http.Request) bool
-	// Keep is given the whole reply before the flight ends.
-	Keep func(reply *http.Response, body []byte)
-	// Whole holds the reply back from its own caller until Keep has seen it.
-	Whole bool
-}

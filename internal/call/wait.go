@@ -126,3 +126,10 @@ func (c *Call) Running() time.Duration {
 	}
 	return time.Since(c.since)
 }
+
+// Waiting returns the Wait in force; its Err is nil if there is none.
+func (c *Call) Waiting() Wait {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.wait
+}
