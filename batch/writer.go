@@ -1,0 +1,311 @@
+package batch
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/ration/ration/internal/call"
+)
+
+// WriterConfig sets up a [Writer].
+type WriterConfig[T, R any] struct {
+	// Write writes items, and returns a result for each in their order, or nil
+	// if there are no results. [Errors] by index fails only the items in it, any
+	// other error all of them. No item is passed to it twice. ctx has the first
+	// item's values and the most urgent item's priority.
+	Write func(ctx context.Context, items []T) ([]R, error)
+	// Max is the most items in one Write. The default is 100.
+	Max int
+	// MaxBytes, if positive, is the most that the Size of those may add up to.
+	MaxBytes int
+	Size     func(T) int
+	// Wait is how long an item waits for its batch to fill. The default is 4 ms.
+	Wait time.Duration
+	// MaxPending is how many items may be queued or being written before Add
+	// blocks. The default is ten times Max for each of Parallel.
+	MaxPending int
+	// Parallel is the most Write calls at a time. The default is one, which
+	// keeps the items in order. A batch goes on filling until its turn.
+	Parallel int
+}
+
+// A Writer gathers items into bulk writes. It is safe for concurrent use.
+type Writer[T, R any] struct {
+	config WriterConfig[T, R]
+	room   *semaphore.Weighted
+	abort  context.Context // ends when Close gives up
+	giveUp context.CancelFunc
+	idle   chan struct{} // closed once it is closed and all is written
+
+	mu      sync.Mutex // guards what follows, and each item's place
+	queue   list.List  // of *queued[T, R]
+	bytes   int
+	timer   *time.Timer
+	writing int
+	closed  bool
+	// unseen counts failed items whose callers have not looked.
+	unseen      int
+	unseenCause error
+}
+
+type queued[T, R any] struct {
+	ctx     context.Context
+	item    T
+	size    int
+	due     time.Time
+	receipt *Receipt[R]
+	place   *list.Element // nil once it has left the queue
+}
+
+// A Receipt is the outcome of one item, to come.
+type Receipt[R any] struct {
+	done   chan struct{} // closed once result and err are set
+	result R
+	err    error
+	seen   func() // tells the Writer that a failure was looked at
+}
+
+// Wait returns the item's result. If ctx ends first the error wraps
+// [ErrUnknown], the item stays on its way, and Wait may be called again.
+func (r *Receipt[R]) Wait(ctx context.Context) (result R, err error) {
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+		select {
+		case <-r.done:
+		default:
+			return result, fmt.Errorf("%w: %w", ErrUnknown, ctx.Err())
+		}
+	}
+	if r.err != nil {
+		r.seen()
+	}
+	return r.result, r.err
+}
+
+// NewWriter returns a Writer, or an error that names the wrong setting.
+func NewWriter[T, R any](c WriterConfig[T, R]) (*Writer[T, R], error) {
+	switch {
+	case c.Write == nil:
+		return nil, errors.New("batch: a Writer needs Write")
+	case c.Max < 0 || c.MaxBytes < 0 || c.Wait < 0 || c.MaxPending < 0 || c.Parallel < 0:
+		return nil, errors.New("batch: a Writer's Max, MaxBytes, Wait, MaxPending and Parallel cannot be negative")
+	case c.MaxBytes > 0 && c.Size == nil:
+		return nil, errors.New("batch: a Writer with MaxBytes needs Size")
+	}
+	orElse(&c.Max, defaultMax)
+	orElse(&c.Wait, defaultWait)
+	orElse(&c.Parallel, 1)
+	orElse(&c.MaxPending, 10*c.Max*c.Parallel)
+	c.Max = min(c.Max, c.MaxPending)
+	w := &Writer[T, R]{config: c, room: semaphore.NewWeighted(int64(c.MaxPending)), idle: make(chan struct{})}
+	w.abort, w.giveUp = context.WithCancel(context.Background())
+	return w, nil
+}
+
+// Add queues item, and blocks only while the Writer is full. After an error
+// the item is not written; else it is, even if ctx ends.
+func (w *Writer[T, R]) Add(ctx context.Context, item T) (*Receipt[R], error) {
+	q, err := w.add(ctx, item)
+	if err != nil {
+		return nil, err
+	}
+	return q.receipt, nil
+}
+
+// Write queues item and waits for its result. If ctx ends first, the item is
+// taken back, or if it is too late for that the error wraps [ErrUnknown].
+func (w *Writer[T, R]) Write(ctx context.Context, item T) (result R, err error) {
+	q, err := w.add(ctx, item)
+	if err != nil {
+		return result, err
+	}
+	if result, err = q.receipt.Wait(ctx); err != nil && w.withdraw(q) {
+		err = ctx.Err()
+	}
+	return result, err
+}
+
+func (w *Writer[T, R]) add(ctx context.Context, item T) (*queued[T, R], error) {
+	q := &queued[T, R]{ctx: ctx, item: item, receipt: &Receipt[R]{done: make(chan struct{})}}
+	if limit := w.config.MaxBytes; limit > 0 {
+		if q.size = max(w.config.Size(item), 0); q.size > limit {
+			return nil, fmt.Errorf("batch: an item of %d bytes is above MaxBytes of %d", q.size, limit)
+		}
+	}
+	if err := w.room.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		w.room.Release(1)
+		return nil, ErrClosed
+	}
+	q.due, q.place = time.Now().Add(w.config.Wait), w.queue.PushBack(q)
+	w.bytes += q.size
+	w.dispatch()
+	return q, nil
+}
+
+func (w *Writer[T, R]) withdraw(q *queued[T, R]) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if q.place == nil {
+		return false
+	}
+	w.dequeue(q)
+	w.room.Release(1)
+	w.dispatch()
+	return true
+}
+
+// Close writes what is queued and waits for it. If ctx ends first, queued items
+// fail with [ErrClosed] and the writes under way are cancelled. The error counts
+// the items whose failure no caller has seen, so that none is lost in silence.
+func (w *Writer[T, R]) Close(ctx context.Context) error {
+	w.mu.Lock()
+	w.closed = true
+	w.dispatch()
+	w.mu.Unlock()
+	select {
+	case <-w.idle:
+	case <-ctx.Done():
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.giveUp()
+	var errs []error
+	if w.writing > 0 {
+		errs = append(errs, fmt.Errorf("%w: Close cancelled it, and %d items were never sent: %w", ErrUnknown, w.queue.Len(), ctx.Err()))
+	}
+	for w.queue.Len() > 0 {
+		q := w.head()
+		w.dequeue(q)
+		w.finish(q, ErrClosed)
+	}
+	if w.unseen > 0 {
+		errs = append(errs, fmt.Errorf("batch: %d items failed unnoticed, the last with: %w", w.unseen, w.unseenCause))
+	}
+	return errors.Join(errs...)
+}
+
+// The methods below, except write, need w.mu.
+
+func (w *Writer[T, R]) head() *queued[T, R] { return w.queue.Front().Value.(*queued[T, R]) }
+
+func (w *Writer[T, R]) dequeue(q *queued[T, R]) {
+	w.queue.Remove(q.place)
+	q.place = nil
+	w.bytes -= q.size
+}
+
+// dispatch starts every write that is due, and sets the timer for the next.
+func (w *Writer[T, R]) dispatch() {
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	for w.queue.Len() > 0 && w.writing < w.config.Parallel {
+		full := w.queue.Len() >= w.config.Max || w.config.MaxBytes > 0 && w.bytes >= w.config.MaxBytes
+		if wait := time.Until(w.head().due); wait > 0 && !full && !w.closed {
+			w.wakeAfter(wait)
+			return
+		}
+		w.writing++
+		go w.write(w.take())
+	}
+	if w.closed && w.writing == 0 {
+		select {
+		case <-w.idle:
+		default:
+			close(w.idle)
+		}
+	}
+}
+
+func (w *Writer[T, R]) wakeAfter(wait time.Duration) {
+	if w.timer != nil {
+		w.timer.Reset(wait)
+		return
+	}
+	w.timer = time.AfterFunc(wait, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.dispatch()
+	})
+}
+
+// take removes the next batch from the queue.
+func (w *Writer[T, R]) take() (batch []*queued[T, R]) {
+	for room := w.config.MaxBytes; w.queue.Len() > 0 && len(batch) < w.config.Max && w.head().size <= room; {
+		q := w.head()
+		w.dequeue(q)
+		batch, room = append(batch, q), room-q.size
+	}
+	return batch
+}
+
+func (w *Writer[T, R]) write(batch []*queued[T, R]) {
+	items := make([]T, len(batch))
+	options := call.OptionsFrom(batch[0].ctx)
+	for i, q := range batch {
+		items[i], options.Priority = q.item, max(options.Priority, call.OptionsFrom(q.ctx).Priority)
+	}
+	ctx, cancel := context.WithCancel(call.WithOptions(context.WithoutCancel(batch[0].ctx), options))
+	defer cancel()
+	defer context.AfterFunc(w.abort, cancel)()
+	var results []R
+	guard(func() (err error) {
+		results, err = w.config.Write(ctx, items)
+		return err
+	}, func(err error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.conclude(batch, results, err)
+		w.writing--
+		w.dispatch()
+	})
+}
+
+// conclude gives each item its part of what Write returned.
+func (w *Writer[T, R]) conclude(batch []*queued[T, R], results []R, err error) {
+	some, whole := sortErrors[int](err)
+	for i := range some {
+		if i < 0 || i >= len(batch) {
+			whole = fmt.Errorf("%w: Write failed index %d of %d items", ErrUnknown, i, len(batch))
+		}
+	}
+	if whole == nil && results != nil && len(results) != len(batch) {
+		whole = fmt.Errorf("%w: Write gave %d results for %d items", ErrUnknown, len(results), len(batch))
+	}
+	for i, q := range batch {
+		err := whole
+		if err == nil {
+			err = some[i]
+		}
+		if err == nil && results != nil {
+			q.receipt.result = results[i]
+		}
+		w.finish(q, err)
+	}
+}
+
+func (w *Writer[T, R]) finish(q *queued[T, R], err error) {
+	if err != nil {
+		w.unseen++
+		q.receipt.err, w.unseenCause = err, err
+		q.receipt.seen = sync.OnceFunc(func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.unseen--
+		})
+	}
+	close(q.receipt.done)
+	w.room.Release(1)
+}
