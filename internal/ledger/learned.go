@@ -1,0 +1,223 @@
+package ledger
+
+import "slices"
+
+const (
+	// coldWait is how long other calls wait for the reply to the first call of a
+	// new meter or a new window, and pauseWait to the first after a pause.
+	coldWait  = 250
+	pauseWait = 1000
+	mustProbe = -1
+	// MaxQuotas is how many quotas one meter keeps.
+	MaxQuotas = 8
+	// rounding is how much too late a reply may put a reset.
+	rounding = 1000
+	// maxSilent is how many resets pass without news before a quota is dropped.
+	maxSilent = 4
+)
+
+// Quota is what is known of one quota that replies tell of.
+type Quota struct {
+	Name string `json:"name"`
+	Traits
+	// Left is what surely remains after the calls that have been settled, as of
+	// At. Reset is the earliest time known to be past the end of the window.
+	Left  float64 `json:"left"`
+	At    int64   `json:"at"`
+	Reset int64   `json:"reset"`
+	// Began is the number of the first call that was admitted after this window
+	// was first heard of. Replies to earlier calls may be about the last one.
+	Began int64 `json:"began"`
+	// Top is what the first reply of the window said, and Low the least that
+	// any has said. Sure says that one of them was to a call from Began on.
+	Top  float64 `json:"top"`
+	Low  float64 `json:"low"`
+	Sure bool    `json:"sure,omitempty"`
+	// Cut is the number of the first call that was admitted after another
+	// spender was last seen. Replies to earlier calls cannot raise Left.
+	Cut int64 `json:"cut,omitempty"`
+	// Silent counts the probes and assumed refills since the last news. While
+	// Probing, Reset is when we stop waiting for the probe's reply.
+	Silent  int64 `json:"silent,omitempty"`
+	Probing bool  `json:"probing,omitempty"`
+}
+
+// amount is what some calls spend of q.
+func (q *Quota) amount(s Sum) float64 {
+	if q.PerCall {
+		return float64(s.Calls * q.Each)
+	}
+	return float64(max(s.Cost, s.Calls*q.Each))
+}
+
+func (q *Quota) advance(now int64) {
+	if now > q.At {
+		q.Left, q.At = min(float64(q.Limit), q.Left+q.Refill*float64(now-q.At)), now
+	}
+	if q.Probing && q.Spread == 0 && q.Reset <= now {
+		// The probe's reply is slow or said nothing: believe the reset.
+		q.Left, q.Reset, q.Probing = float64(q.Limit), q.Reset+q.Window, false
+		q.Silent++
+	}
+}
+
+func (s *State) waitLearned(now int64, m *Meter, access Access) (wait, least int64) {
+	wait = max(0, s.Opens-now)
+	for i := range s.Quotas {
+		q := &s.Quotas[i]
+		held := q.amount(s.holding())
+		w := s.waitQuota(now, q, q.Left-held, m.Cost, access)
+		if w > 0 && q.Refill == 0 && q.Reset <= now {
+			w = 0 // this call is the probe
+		}
+		if held > 0 && held+q.amount(Sum{1, m.Cost}) > float64(q.Limit) {
+			w = max(w, s.Sweep-now)
+		}
+		wait = max(wait, w)
+		switch {
+		case q.Probing || q.Refill == 0 && q.Reset <= now:
+		case held > 0:
+			least = max(least, min(w, s.waitQuota(now, q, max(q.Left, q.Low), m.Cost, access)))
+		default:
+			least = max(least, w)
+		}
+	}
+	return wait, least
+}
+
+// waitQuota is how long a call waits if left remains of q. It is 0 only if the
+// call may go on the strength of left alone.
+func (s *State) waitQuota(now int64, q *Quota, left float64, cost int64, access Access) int64 {
+	limit, kept := float64(q.Limit), float64(q.Limit/5)
+	r := reserve{cost: min(q.amount(Sum{1, cost}), limit), left: left, window: q.Window, fixed: q.Refill == 0 && !q.Probing}
+	until := func(need float64) int64 {
+		switch {
+		case left+tiny >= need:
+			return 0
+		case q.Refill > 0:
+			return millis((need - left) / q.Refill)
+		}
+		return max(1, q.Reset-now)
+	}
+	wait := until(r.cost)
+	r.over = until(min(r.cost+kept, limit))
+	switch {
+	case r.over == 0 || access == Plain || access == Interactive:
+		return wait
+	case q.Spread == 0:
+		return max(wait, s.waitReserve(now, r, access))
+	case access == Normal && wait == 0:
+		return max(0, s.Last+millis(float64(q.Spread)*r.cost/left)-now)
+	case access == Bulk && until(r.cost+float64(q.Limit/5*3/4)) == 0:
+		// Only a call can show what has seeped back, so bulk borrows a little.
+		return max(0, s.Last+millis(2*float64(q.Spread)*r.cost/left)-now)
+	}
+	return r.over
+}
+
+// probe notes if the call being admitted is one whose reply others wait for.
+func (s *State) probe(now int64, m *Meter, access Access) {
+	switch {
+	case s.Opens == mustProbe && s.Paused > 0:
+		s.Opens = now + pauseWait
+	case s.Opens <= 0 && !m.Open:
+		s.Opens = now + coldWait
+	}
+	for i := range s.Quotas {
+		q := &s.Quotas[i]
+		if q.Refill == 0 && q.Reset <= now && s.waitQuota(now, q, q.Left-q.amount(s.holding()), m.Cost, access) > 0 {
+			if !q.Probing {
+				q.Began = s.Taken
+			}
+			q.Reset, q.Top, q.Sure, q.Probing = now+max(coldWait, q.Spread), -1, false, true
+			q.Silent++
+		}
+	}
+}
+
+// spend debits a call of which no reply has told.
+func (s *State) spend(cost int64) {
+	s.Settled = Sum{s.Settled.Calls + 1, s.Settled.Cost + cost}
+	for i := range s.Quotas {
+		q := &s.Quotas[i]
+		q.Left -= q.amount(Sum{1, cost})
+		q.Low -= q.amount(Sum{1, cost})
+	}
+}
+
+// learn settles a call on a Learned meter. Its hold h has been released.
+func (s *State) learn(now int64, e *Entry, t *Settlement, h Hold, held bool) {
+	var own Sum
+	if held && e.Spent > 0 {
+		own = Sum{1, e.Spent}
+	}
+	if !held {
+		h.Settled = s.Settled
+	}
+	// Calls that were settled meanwhile may have been counted after this one.
+	since := Sum{s.Settled.Calls - h.Settled.Calls, s.Settled.Cost - h.Settled.Cost}
+	s.Settled = Sum{s.Settled.Calls + own.Calls, s.Settled.Cost + own.Cost}
+
+	switch {
+	case t.Answered && h.At >= s.Paused:
+		s.Opens = 1
+	case s.Opens > now && len(s.Holds) == 0:
+		s.Opens = mustProbe
+	}
+	kept := s.Quotas[:0]
+	for _, q := range s.Quotas {
+		if i := slices.IndexFunc(t.News, func(n News) bool { return n.Name == q.Name }); i >= 0 {
+			s.hear(now, &q, &t.News[i], h, own, since)
+		} else if t.Answered && q.Silent >= maxSilent {
+			continue
+		} else {
+			q.Left -= q.amount(own)
+			q.Low -= q.amount(own)
+		}
+		if len(s.Holds) == 0 && q.Sure {
+			// With nothing in flight, the least that was said is the truth.
+			q.Left = max(q.Left, q.Low)
+		}
+		kept = append(kept, q)
+	}
+	s.Quotas = kept
+	for _, n := range t.News {
+		if len(s.Quotas) < MaxQuotas && !slices.ContainsFunc(s.Quotas, func(q Quota) bool { return q.Name == n.Name }) {
+			left := float64(n.Left)
+			s.Quotas = append(s.Quotas, Quota{
+				Name: n.Name, Traits: n.Traits, Left: left, At: now, Reset: now + 1 + n.Reset, Top: left, Low: left, Sure: true,
+			})
+		}
+	}
+}
+
+// hear merges the news from the reply to h into q. Replies come in any order,
+// so what one says is only a bound on what is left now.
+func (s *State) hear(now int64, q *Quota, n *News, h Hold, own, since Sum) {
+	said, reset := float64(n.Left), now+1+n.Reset
+	if h.N < q.Began {
+		q.Left, q.Low = q.Left-q.amount(own), min(q.Low, said)
+		return
+	}
+	q.Traits, q.Silent, q.Probing = n.Traits, 0, false
+	q.Left -= q.amount(own)
+	surely := said - q.amount(since)
+	rose := surely > q.Left+tiny && h.N >= q.Cut
+	if rose || said+q.amount(own) > q.Top || h.At >= q.Reset || h.At+n.Reset-rounding >= q.Reset {
+		// Quota has come back, so this is another window.
+		if rose {
+			q.Left = surely
+		}
+		q.Left = min(q.Left, said+q.Refill*float64(now-h.At))
+		q.Reset, q.Began, q.Top, q.Low, q.Sure = reset, s.Taken+1, said, said, since.Calls == 0
+		return
+	}
+	q.Low, q.Sure = min(q.Low, said), true
+	if reset < q.Reset || q.Spread > 0 {
+		q.Reset = reset
+	}
+	if most := said + q.Refill*float64(now-h.At); most+1 <= q.Left-q.amount(s.holding())+tiny {
+		// Our own calls do not explain so little.
+		q.Left, q.Cut, s.Rival = most, s.Taken+1, now
+	}
+}

@@ -1,0 +1,128 @@
+package ledger
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+)
+
+// DefaultMeters is how many meters a Memory keeps unless told otherwise.
+const DefaultMeters = 200_000
+
+// Memory is the ledger of one process. It is safe for concurrent use, never
+// fails, and has no goroutines.
+//
+// When it is full it drops, of a few meters picked at random, the one with the
+// least to remember. So a flood of new keys displaces itself, and not a key
+// that has spent its quota, as it would in an LRU table.
+type Memory struct {
+	size  int
+	start time.Time
+
+	mu     sync.Mutex // guards states and what they point to
+	states map[string]*State
+}
+
+// NewMemory returns a ledger of at most size meters, or DefaultMeters if size is 0.
+func NewMemory(size int) *Memory {
+	if size <= 0 {
+		size = DefaultMeters
+	}
+	return &Memory{size: size, start: time.Now(), states: map[string]*State{}}
+}
+
+// now is Unix time that does not jump when the system's clock is set.
+func (l *Memory) now() int64 {
+	return (l.start.UnixNano() + int64(time.Since(l.start))) / int64(time.Millisecond)
+}
+
+// Take implements quota.Ledger.
+func (l *Memory) Take(_ context.Context, c Claim) (Grant, error) {
+	var room [8]*State
+	states := room[:0]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.now()
+	for i := range c.Meters {
+		states = append(states, l.load(now, c.Meters[i].Key))
+	}
+	g := Take(now, &c, states)
+	for i, s := range states {
+		l.save(now, c.Meters[i].Key, s)
+	}
+	return g, nil
+}
+
+// Settle implements quota.Ledger.
+func (l *Memory) Settle(_ context.Context, t Settlement) error {
+	var room [8]*State
+	states := room[:0]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.now()
+	for i := range t.Entries {
+		states = append(states, l.load(now, t.Entries[i].Key))
+	}
+	Settle(now, &t, states)
+	for i, s := range states {
+		l.save(now, t.Entries[i].Key, s)
+	}
+	return nil
+}
+
+// Len is the number of meters kept.
+func (l *Memory) Len() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.states)
+}
+
+func (l *Memory) load(now int64, key string) *State {
+	s := l.states[key]
+	if s == nil {
+		return new(State)
+	}
+	if s.Expires <= now {
+		*s = State{}
+	}
+	return s
+}
+
+func (l *Memory) save(now int64, key string, s *State) {
+	if s.Expires <= now || l.states[key] != nil {
+		return
+	}
+	// Each new meter clears away expired ones, so the table follows the load.
+	look := 2
+	if len(l.states) >= l.size {
+		look = 16
+	}
+	victim, least := "", math.Inf(1)
+	for k, other := range l.states {
+		if other.Expires <= now {
+			delete(l.states, k)
+		} else if w := other.worth(now); w < least {
+			victim, least = k, w
+		}
+		if look--; look == 0 {
+			break
+		}
+	}
+	if len(l.states) >= l.size {
+		delete(l.states, victim)
+	}
+	l.states[key] = s
+}
+
+// worth is roughly how many calls forgetting s would let through.
+func (s *State) worth(now int64) float64 {
+	w := s.Used + float64(s.Held)
+	for _, q := range s.Quotas {
+		w += float64(q.Limit) - q.Left
+	}
+	if s.Paused > now {
+		w += 1e15
+	}
+	return w
+}
