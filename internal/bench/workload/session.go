@@ -120,7 +120,7 @@ func (s *session) prefetch(user string, n int) {
 
 // WebhookSecret signs the API's webhooks, in GitHub's scheme. Their body is
 // {"id":N}.
-const WebhookSecret = "secret of the simulated API" //nolint:gosec // guards nothing
+const WebhookSecret = "secret of the simulated API"
 
 // announce delivers a webhook. From then on the change must show, also for a
 // client that takes no webhooks: it has to ask every time.

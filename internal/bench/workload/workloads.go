@@ -111,11 +111,11 @@ func poll(s *session) {
 func mix(s *session) {
 	users := []string{"alice", "bob", "carol", "dave"}
 	together(2*len(users), func(worker int) {
-		random := rand.New(rand.NewPCG(1, uint64(worker))) //nolint:gosec // every client must get the same requests
+		random := rand.New(rand.NewPCG(1, uint64(worker)))
 		popular := rand.NewZipf(random, 1.3, 2, 199)
 		name := users[worker%len(users)]
 		s.every(10*time.Millisecond, 400, func(int) {
-			if id := int(popular.Uint64()); random.IntN(50) == 0 { //nolint:gosec // at most 199
+			if id := int(popular.Uint64()); random.IntN(50) == 0 {
 				s.write(name, id)
 			} else {
 				s.read(0, name, id)

@@ -1,0 +1,101 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Table is a table of text. Its first Labels columns are aligned left, the
+// others, which hold figures, right.
+type Table struct {
+	Title  string
+	Labels int
+	Head   []string
+	Rows   [][]string
+}
+
+// Add appends a row.
+func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
+
+// Markdown returns the table, without its title, padded so that it reads as
+// well in a terminal.
+func (t Table) Markdown() string {
+	widths := make([]int, len(t.Head))
+	for _, row := range append([][]string{t.Head}, t.Rows...) {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell), len("--:"))
+		}
+	}
+	rule := make([]string, len(widths))
+	for i, width := range widths {
+		if rule[i] = strings.Repeat("-", width); i >= t.Labels {
+			rule[i] = rule[i][1:] + ":"
+		}
+	}
+	var b strings.Builder
+	for _, row := range append([][]string{t.Head, rule}, t.Rows...) {
+		for i, cell := range row {
+			if i < t.Labels {
+				fmt.Fprintf(&b, "| %-*s ", widths[i], cell)
+			} else {
+				fmt.Fprintf(&b, "| %*s ", widths[i], cell)
+			}
+		}
+		b.WriteString("|\n")
+	}
+	return b.String()
+}
+
+// tables returns the figures that the text and the page both show.
+func (r Report) tables() []Table {
+	about := Table{Title: "Workloads", Labels: 2, Head: []string{"workload", "what the program does", "fresh for"}}
+	quota := Table{Title: "Quota spent", Labels: 1, Head: []string{"workload", "without", "with Ration", "least possible", "saved"}}
+	size := Table{Title: "Bytes received", Labels: 1, Head: []string{"workload", "without", "with Ration", "least possible"}}
+	savers := Table{Title: "Quota saved by each saver", Labels: 1, Head: []string{"workload", "merging", "caching", "revalidating", "batching"}}
+	limits := Table{Title: "Under a limit", Labels: 1, Head: []string{"workload", "429s without", "429s with Ration", "time with Ration", "least time"}}
+	n := humanize.Comma
+	for _, row := range r.Workloads {
+		with, saved := row.With, row.With.Accounts
+		about.Add(row.Name, row.About, duration(row.FreshSeconds))
+		quota.Add(row.Name, n(row.Without.Quota), n(with.Quota), n(with.Least.Quota), fmt.Sprintf("%.1f%%", row.Saved()))
+		size.Add(row.Name, kibibytes(row.Without.Bytes), kibibytes(with.Bytes), kibibytes(with.Least.Bytes))
+		savers.Add(row.Name, n(saved.Merging), n(saved.Caching), n(saved.Revalidating), n(saved.Batching))
+		if row.LeastSeconds > 0 {
+			refused := n(row.Without.Refused)
+			if row.LimitLifted {
+				refused = "limit lifted"
+			}
+			limits.Add(row.Name, refused, n(with.Refused), fmt.Sprintf("%.1f s", with.Seconds), fmt.Sprintf("%.1f s", row.LeastSeconds))
+		}
+	}
+	if len(limits.Rows) == 0 {
+		return []Table{about, size, savers, quota}
+	}
+	return []Table{about, size, savers, limits, quota}
+}
+
+func kibibytes(n int64) string { return humanize.FormatFloat("#,###.#", float64(n)/1024) + " KiB" }
+
+// verdict sums up the check of Ration's answers.
+func (r Report) verdict() string {
+	var requests, wrong, failed int
+	for _, row := range r.Workloads {
+		requests, wrong, failed = requests+row.With.Requests, wrong+row.With.Wrong, failed+row.With.Failed
+	}
+	return fmt.Sprintf("%s answers checked against the API's data and the promised freshness: %d wrong, %d missing.",
+		humanize.Comma(int64(requests)), wrong, failed)
+}
+
+// WriteText writes the tables, the headline last, where a terminal shows it.
+func (r Report) WriteText(w io.Writer) error {
+	var b strings.Builder
+	for _, t := range r.tables() {
+		fmt.Fprintf(&b, "%s\n\n%s\n", t.Title, t.Markdown())
+	}
+	_, err := fmt.Fprintf(w, "%s%s\n", b.String(), r.verdict())
+	return err
+}
