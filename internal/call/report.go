@@ -15,6 +15,10 @@ type Report struct {
 	Refusal bool
 	// Unsent says that no attempt reached the API or did any work there.
 	Unsent bool
+	// Revalidated says that the API answered 304 to the cache's validators.
+	Revalidated bool
+	// Unstored is the reason, as a token, why the cache does not keep the reply.
+	Unstored string
 }
 
 // Report returns what has been noted so far.

@@ -1,0 +1,131 @@
+package cache
+
+import (
+	"container/list"
+	"encoding/binary"
+	"sync"
+	"time"
+
+	"github.com/dgraph-io/ristretto/v2"
+
+	"github.com/ration/ration/internal/marks"
+)
+
+// memory is the in-process store, bounded in bytes.
+//
+// Ristretto keeps what is read most, but it applies writes late, may refuse
+// new keys, and does not evict for a value that grows. So writes go to a window
+// of recent ones first, and reach ristretto as new keys when they leave it.
+type memory struct {
+	marks marks.Table
+
+	mu        sync.RWMutex // guards the rest; ristretto panics if closed in use
+	closed    bool
+	window    map[Key]*list.Element
+	order     list.List // of *slot, oldest first
+	used, max int64     // bytes in the window
+	main      *ristretto.Cache[uint64, *slot]
+}
+
+type slot struct {
+	key   Key // ristretto compares only hashes
+	entry *entry
+	size  int64
+	until time.Time
+}
+
+// windowShare is the part of the memory that the window takes. No entry is
+// larger than the window.
+const windowShare = 4
+
+func newMemory(maxBytes int64) (*memory, error) {
+	m := &memory{window: map[Key]*list.Element{}, max: maxBytes / windowShare}
+	var err error
+	m.main, err = ristretto.NewCache(&ristretto.Config[uint64, *slot]{
+		MaxCost:                maxBytes - m.max,
+		NumCounters:            min(max(maxBytes/256, 1<<10), 1<<26), // ten for each entry of 2.5 KiB
+		BufferItems:            64,
+		IgnoreInternalCost:     true,
+		TtlTickerDurationInSec: 60,
+	})
+	return m, err
+}
+
+func (k *Key) short() uint64 { return binary.LittleEndian.Uint64(k[:]) }
+
+func (m *memory) get(key *Key) *entry {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if m.closed {
+		return nil
+	}
+	// Also for a key in the window: being asked for earns it admission later.
+	s, ok := m.main.Get(key.short())
+	if ok && s.key == *key {
+		return s.entry
+	}
+	if el := m.window[*key]; el != nil {
+		return el.Value.(*slot).entry
+	}
+	return nil
+}
+
+// set stores e in place of the key's entry. One that does not fit only removes
+// the other.
+func (m *memory) set(key *Key, e *entry, keep time.Duration) {
+	s := &slot{key: *key, entry: e, size: e.size(), until: time.Now().Add(keep)}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return
+	}
+	m.remove(key)
+	if s.size > m.max {
+		return
+	}
+	m.window[*key] = m.order.PushBack(s)
+	if m.used += s.size; m.used <= m.max {
+		return
+	}
+	// Move some more than is needed, since waiting for ristretto is the cost.
+	for moved := 0; m.order.Len() > 1 && (m.used > m.max || moved < 64 && m.used > m.max-m.max/16); moved++ {
+		old := m.unlist(m.order.Front())
+		if left := time.Until(old.until); left > 0 {
+			m.main.SetWithTTL(old.key.short(), old, old.size, left)
+		}
+	}
+	m.main.Wait()
+}
+
+func (m *memory) delete(key *Key) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.closed {
+		m.remove(key)
+	}
+}
+
+func (m *memory) remove(key *Key) {
+	if el := m.window[*key]; el != nil {
+		m.unlist(el) // and then it is not in ristretto
+		return
+	}
+	m.main.Del(key.short())
+}
+
+func (m *memory) unlist(el *list.Element) *slot {
+	s := m.order.Remove(el).(*slot)
+	delete(m.window, s.key)
+	m.used -= s.size
+	return s
+}
+
+func (m *memory) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.closed {
+		m.closed, m.window = true, nil
+		m.order.Init()
+		m.main.Close()
+	}
+}

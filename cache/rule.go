@@ -1,0 +1,106 @@
+package cache
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/ration/ration/internal/identity"
+)
+
+// Off, as a Rule's MinTTL or MaxStale, turns it off. So does any negative
+// duration.
+const Off time.Duration = -1
+
+const (
+	defaultWindow   = time.Minute
+	maxConfigured   = time.Hour // a daily quota is not a choice of freshness
+	maxAnnounced    = 5 * time.Minute
+	defaultMaxStale = 10 * time.Minute
+)
+
+// Rule says how one kind of request is cached. The zero value keeps successful
+// reads for a minute, apart for each set of request headers. A Rule must not
+// be changed while it is in use.
+type Rule struct {
+	// Window is the shortest period of the API's configured limits. A successful
+	// read stays fresh for at least one window, the floor: this one up to an
+	// hour, a shorter one that the API announces up to five minutes, or a minute
+	// while none is known. The API's no-store, no-cache, max-age=0 and
+	// must-revalidate win over the floor.
+	Window time.Duration
+	// MinTTL sets the floor outright.
+	MinTTL time.Duration
+	// TTL is how long a successful read stays fresh, whatever the API says short
+	// of no-store.
+	TTL time.Duration
+	// TTLHeader names a reply header that holds a least lifetime in seconds,
+	// such as X-Poll-Interval.
+	TTLHeader string
+	// IgnoreNoStore lets TTL override no-store too. Such replies stay in memory.
+	IgnoreNoStore bool
+	// AlwaysAsk has every read go to the API, with validators, and never be
+	// answered stale.
+	AlwaysAsk bool
+	// Revalidate is for an API whose 304s are free to callers with credentials:
+	// their replies, if they have a validator, get no floor unless MinTTL is set.
+	Revalidate bool
+	// MaxStale is how long after it expired a reply may stand in while the API
+	// fails or its quota is spent. The default is ten minutes.
+	MaxStale time.Duration
+
+	// Partition names who asks. A result other than "" replaces Authorization
+	// and PartitionHeaders in the key and in Vary, so that a new token keeps its
+	// cache. Requests with the same result are given each other's replies.
+	Partition func(*http.Request) string
+	// PartitionHeaders are more headers that Partition stands for.
+	PartitionHeaders []string
+	// IgnoreHeaders are request headers that cannot change a reply.
+	IgnoreHeaders []string
+	// Public leaves all request headers out of the key, credentials too. Only
+	// Partition and Vary then tell callers apart.
+	Public bool
+
+	// ReadOnly reports whether a POST with this body changes nothing. It is then
+	// merged and cached by its body. Bodies above 1 MiB count as writes.
+	ReadOnly func(body []byte) bool
+	// Cacheable reports whether the body of a successful reply may be stored,
+	// for APIs that send errors with status 200. Callers then get a reply only
+	// when it is whole.
+	Cacheable func(body []byte) bool
+	// Validators may change or remove the validators in req, which is about to
+	// ask whether a stored reply is still good. It must not change the reply.
+	Validators func(req *http.Request, header http.Header, body []byte)
+
+	// Invalidates lists the paths, besides its own and its parent, that a write
+	// makes out of date. One that ends in "/*" covers everything below it too.
+	Invalidates func(write *http.Request) []string
+	// InvalidateOwn confines a write's invalidation of paths to the writer's own
+	// entries.
+	InvalidateOwn bool
+}
+
+// Floor is how long a successful read stays fresh at least, given the period
+// that the API has announced, or 0.
+func (r *Rule) Floor(announced time.Duration) time.Duration {
+	switch {
+	case r.MinTTL != 0:
+		return max(r.MinTTL, 0)
+	case r.Window > 0 && (announced <= 0 || announced >= r.Window-r.Window/10):
+		// A period worked out from resets comes out a little short.
+		return min(r.Window, maxConfigured)
+	case announced > 0:
+		return min(announced, maxAnnounced)
+	}
+	return defaultWindow
+}
+
+func (r *Rule) maxStale() time.Duration { return max(cmp.Or(r.MaxStale, defaultMaxStale), 0) }
+
+func (r *Rule) asker(req *http.Request) identity.Asker {
+	a := identity.Asker{Replaced: r.PartitionHeaders, Ignored: r.IgnoreHeaders}
+	if r.Partition != nil {
+		a.Partition = r.Partition(req)
+	}
+	return a
+}
