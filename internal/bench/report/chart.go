@@ -75,7 +75,7 @@ func saversChart() chart {
 	return chart{"Quota saved by each saver", "% of the quota spent without Ration", quotaChart().whole, label, []series{
 		{"merging", orange, func(r Row) int64 { return r.With.Accounts.Merging }},
 		{"caching", blue, func(r Row) int64 { return r.With.Accounts.Caching }},
-		{"revalidating", green, func(r Row) int64 { return r.With.Accounts.Revalidating }},
+		{"free 304s", green, func(r Row) int64 { return r.With.Accounts.Revalidating }},
 		{"batching", purple, func(r Row) int64 { return r.With.Accounts.Batching }},
 	}}
 }

@@ -37,7 +37,7 @@ func written(t *testing.T, write func(io.Writer) error) string {
 func TestTextHoldsEveryFigure(t *testing.T) {
 	text := strings.Join(strings.Fields(written(t, sample().WriteText)), " ")
 	for _, want := range []string{
-		"| 10,000 | 103 | 100 | 99.0% |", "| 4.0 KiB | 1.5 KiB | 1.0 KiB |", "| 0 | 0 | 0 | 9,897 |",
+		"| 10,000 | 103 | 100 | 99.0% | 0 | 0 | 0 | 9,897 |", "| 4.0 KiB | 1.5 KiB | 1.0 KiB |",
 		"| limit lifted | 0 | 5.0 s | 4.0 s |", "10,000 answers checked", "0 wrong, 0 missing",
 	} {
 		if !strings.Contains(text, want) {

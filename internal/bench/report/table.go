@@ -53,17 +53,19 @@ func (t Table) Markdown() string {
 // tables returns the figures that the text and the page both show.
 func (r Report) tables() []Table {
 	about := Table{Title: "Workloads", Labels: 2, Head: []string{"workload", "what the program does", "fresh for"}}
-	quota := Table{Title: "Quota spent", Labels: 1, Head: []string{"workload", "without", "with Ration", "least possible", "saved"}}
+	quota := Table{
+		Title: "Quota spent without Ration, with it and at the least, and what saved it", Labels: 1,
+		Head: []string{"workload", "without", "with", "least", "saved", "merging", "caching", "free 304s", "batching"},
+	}
 	size := Table{Title: "Bytes received", Labels: 1, Head: []string{"workload", "without", "with Ration", "least possible"}}
-	savers := Table{Title: "Quota saved by each saver", Labels: 1, Head: []string{"workload", "merging", "caching", "revalidating", "batching"}}
 	limits := Table{Title: "Under a limit", Labels: 1, Head: []string{"workload", "429s without", "429s with Ration", "time with Ration", "least time"}}
 	n := humanize.Comma
 	for _, row := range r.Workloads {
 		with, saved := row.With, row.With.Accounts
 		about.Add(row.Name, row.About, duration(row.FreshSeconds))
-		quota.Add(row.Name, n(row.Without.Quota), n(with.Quota), n(with.Least.Quota), fmt.Sprintf("%.1f%%", row.Saved()))
+		quota.Add(row.Name, n(row.Without.Quota), n(with.Quota), n(with.Least.Quota), fmt.Sprintf("%.1f%%", row.Saved()),
+			n(saved.Merging), n(saved.Caching), n(saved.Revalidating), n(saved.Batching))
 		size.Add(row.Name, kibibytes(row.Without.Bytes), kibibytes(with.Bytes), kibibytes(with.Least.Bytes))
-		savers.Add(row.Name, n(saved.Merging), n(saved.Caching), n(saved.Revalidating), n(saved.Batching))
 		if row.LeastSeconds > 0 {
 			refused := n(row.Without.Refused)
 			if row.LimitLifted {
@@ -73,9 +75,9 @@ func (r Report) tables() []Table {
 		}
 	}
 	if len(limits.Rows) == 0 {
-		return []Table{about, size, savers, quota}
+		return []Table{about, size, quota}
 	}
-	return []Table{about, size, savers, limits, quota}
+	return []Table{about, size, limits, quota}
 }
 
 func kibibytes(n int64) string { return humanize.FormatFloat("#,###.#", float64(n)/1024) + " KiB" }

@@ -115,11 +115,12 @@ func (s *session) judge(w Workload, travel time.Duration) Result {
 // turn. It calls done as each ends, never for two at once.
 func RunAll(ctx context.Context, jobs []Job, done func(Job)) ([]Result, error) {
 	results, errs := make([]Result, len(jobs)), make([]error, len(jobs))
-	var processor, reporting sync.Mutex
+	var reporting sync.Mutex
+	processor := make(chan struct{}, 1) // a mutex would stop synctest's clock
 	together(len(jobs), func(i int) {
 		if jobs[i].Workload.Busy {
-			processor.Lock()
-			defer processor.Unlock()
+			processor <- struct{}{}
+			defer func() { <-processor }()
 		}
 		if results[i], errs[i] = jobs[i].Run(ctx); errs[i] != nil {
 			errs[i] = fmt.Errorf("workload %s: %w", jobs[i].Workload.Name, errs[i])

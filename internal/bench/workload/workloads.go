@@ -78,7 +78,7 @@ func All() []Workload {
 // Fleet returns the workload whose clients need a store to share.
 func Fleet() Workload {
 	return Workload{
-		Name: "fleet", About: "10 instances read the same 120 items, an announced limit of 40 per 2 s",
+		Name: "fleet", About: "10 instances read the same 120 items, limit 40 per 2 s",
 		API:   simapi.Config{Latency: latency, Calls: 40, Per: 2 * window},
 		Fresh: time.Minute, Learn: true, Tight: true, Instances: 10, drive: fleet,
 	}
