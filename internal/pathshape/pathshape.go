@@ -1,0 +1,104 @@
+// Package pathshape groups the paths of one endpoint under one name, by
+// replacing the segments that look like data: /users/42 becomes /users/{id}.
+//
+// It is a guess from one path alone. A name made of plain words, as in
+// /users/octocat, cannot be told from an endpoint and stays, so a table keyed by
+// templates must still be bounded.
+package pathshape
+
+import "strings"
+
+const (
+	// ID stands for a segment that looks like data.
+	ID = "{id}"
+	// Rest stands for all segments after the first maxSegments.
+	Rest = "{rest...}"
+	// MaxLen is the length of the longest template.
+	MaxLen = maxSegments*(1+maxSegment) + 1 + len(Rest)
+
+	maxSegments = 12
+	maxSegment  = 40
+	maxWord     = 23 // letters in a row; tokens are usually longer
+)
+
+// Template returns the template of a path, which may be escaped or not. It
+// holds only printable ASCII without quotes, markup or spaces, and none of the
+// segments that look like tokens or addresses.
+func Template(path string) string {
+	var room [MaxLen]byte
+	return string(Append(room[:0], path))
+}
+
+// Append appends the template of path to b. It does not allocate if b has room
+// for [MaxLen] more bytes.
+func Append(b []byte, path string) []byte {
+	path = strings.TrimPrefix(path, "/")
+	previous := ""
+	for n, more := 0, true; more; n++ {
+		b = append(b, '/')
+		if n == maxSegments {
+			return append(b, Rest...)
+		}
+		var segment string
+		segment, path, more = strings.Cut(path, "/")
+		stem, format := cutFormat(segment)
+		switch {
+		case len(segment) <= maxSegment && isName(stem), (n == 0 || previous == "api") && more && isVersion(segment):
+			b = append(b, segment...)
+		default:
+			b = append(append(b, ID...), format...)
+		}
+		previous = segment
+	}
+	return b
+}
+
+// cutFormat splits off an extension that chooses the format of a reply.
+func cutFormat(segment string) (stem, format string) {
+	if dot := strings.LastIndexByte(segment, '.'); dot > 0 {
+		switch segment[dot:] {
+		case ".json", ".xml", ".csv", ".html", ".txt", ".yaml", ".atom", ".rss":
+			return segment[:dot], segment[dot:]
+		}
+	}
+	return segment, ""
+}
+
+// isVersion matches the 2 of /2/tweets, 1.1 and 2010-04-01.
+func isVersion(s string) bool {
+	isDate := len(s) == len("2010-04-01") && s[4] == '-' && s[7] == '-'
+	return (len(s) == 1 || len(s) == 3 && s[1] == '.' || isDate) && strings.Trim(s, "0123456789.-") == ""
+}
+
+// isName reports whether s reads as words that a programmer chose, such as
+// pull_requests, chat.postMessage, oauth2 or v1beta1.
+func isName(s string) bool {
+	var digits, capitals, humps, word int
+	for i := range len(s) {
+		switch c := s[i]; {
+		case 'a' <= c && c <= 'z':
+			word++
+		case 'A' <= c && c <= 'Z':
+			word++
+			capitals++
+			if i > 0 && 'a' <= s[i-1] && s[i-1] <= 'z' {
+				humps, word = humps+1, 1
+			}
+		case '0' <= c && c <= '9':
+			// Only a word's end or a version has digits.
+			if digits++; word == 0 && s[0] != 'v' {
+				return false
+			}
+		case c == '-' || c == '_' || c == '.' || c == ':' || i == 0 && (c == '$' || c == '@'):
+			word = 0
+		default:
+			return false
+		}
+		if word > maxWord {
+			return false
+		}
+	}
+	// Random letters change case far more often than camelCase does.
+	random := humps > 3 && 5*humps >= len(s) || len(s) >= 12 && 3*capitals > len(s)
+	return !random && (digits == 0 || digits <= 2 && capitals == 0 && len(s) <= 10 && (s[0] == 'v' || digits == 1 && s[len(s)-1] <= '9'))
+}
