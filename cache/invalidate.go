@@ -12,6 +12,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/ration/ration/internal/call"
+	"github.com/ration/ration/internal/identity"
 )
 
 // Invalidation removes nothing. Each entry lies in a few scopes (its path, its
@@ -23,15 +24,7 @@ import (
 // place is a host and path in the one spelling that scopes use.
 type place struct{ host, path string }
 
-func placeOf(u *url.URL) place {
-	host := strings.ToLower(u.Host)
-	if u.Scheme == "https" {
-		host = strings.TrimSuffix(host, ":443")
-	} else {
-		host = strings.TrimSuffix(host, ":80")
-	}
-	return place{host, path.Clean("/" + u.Path)}
-}
+func placeOf(u *url.URL) place { return place{identity.Host(u), path.Clean("/" + u.Path)} }
 
 // scope is the place itself: for everyone if owner is "", else for that one.
 func (p place) scope(owner string) uint64 {

@@ -33,6 +33,8 @@ type Call struct {
 	// Items is the number of items that a bulk call is charged for, where the
 	// API charges per item; else 0.
 	Items int
+	// Bulk marks a bulk call, whose quota counts as BulkSpent too.
+	Bulk bool
 	// Tally receives the counts of this work. It may be nil.
 	Tally *Tally
 	// Plan tells package coalesce how to run the flight. It may be nil.

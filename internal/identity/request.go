@@ -3,6 +3,7 @@ package identity
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -10,6 +11,14 @@ import (
 // IsRead reports whether req is a GET or a HEAD.
 func IsRead(req *http.Request) bool {
 	return req.Method == http.MethodGet || req.Method == http.MethodHead || req.Method == ""
+}
+
+// Host returns u's host in lower case, without its scheme's default port.
+func Host(u *url.URL) string {
+	if u.Scheme == "https" {
+		return strings.TrimSuffix(strings.ToLower(u.Host), ":443")
+	}
+	return strings.TrimSuffix(strings.ToLower(u.Host), ":80")
 }
 
 // AppendTarget appends an unambiguous encoding of req's method, host and URL.

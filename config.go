@@ -1,0 +1,184 @@
+package ration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/ration/ration/batch"
+	"github.com/ration/ration/cache"
+	"github.com/ration/ration/internal/readonly"
+	"github.com/ration/ration/quota"
+)
+
+// Off turns off an API's MinTTL or MaxStale, or a Route's TTL.
+const Off = cache.Off
+
+// Config sets up a [Transport]. The zero value works for any host. The proxy's
+// config file has the same settings under the same names.
+type Config struct {
+	// Base sends the requests. The default is [http.DefaultTransport].
+	Base http.RoundTripper `yaml:"-"`
+	// APIs holds what you know of the APIs that you call. A request that belongs
+	// to none of them gets the defaults.
+	APIs []API `yaml:"-"`
+	// Mode is the kind of cache.
+	Mode Mode `yaml:"mode"`
+	// Store, if set, keeps the cache and the quota across restarts and shares
+	// them between processes. Close it after the Transport.
+	Store Store `yaml:"-"`
+	// MaxBytes bounds the cache's memory. The default is 64 MiB.
+	MaxBytes int64 `yaml:"max_bytes"`
+	// MaxBody is the size of the largest reply that is shared or stored; a
+	// larger one passes through. The default is 8 MiB, or an eighth of MaxBytes
+	// if that is less.
+	MaxBody int64 `yaml:"max_body"`
+	// Logger is told of pauses, long waits, retries and settings that defeat the
+	// cache. The default is [slog.Default].
+	Logger *slog.Logger `yaml:"-"`
+}
+
+// API holds the settings for one API.
+type API struct {
+	// URL is the API's root, such as https://api.example.com/v1. A request
+	// belongs to the API with the longest URL that it lies below. "*" stands for
+	// every host that no other API names.
+	URL string `yaml:"url"`
+	// Limits are the API's rate limits. Those that it announces in its replies
+	// need not be listed.
+	Limits []quota.Limit `yaml:"limits"`
+	// MaxWait is how long a call may wait for quota. The default is an hour, and
+	// ten seconds for an interactive call.
+	MaxWait time.Duration `yaml:"max_wait"`
+
+	// MinTTL is how long a successful read stays fresh at least, unless the API
+	// forbids it. The default is the shortest limit period: up to an hour if it
+	// is in Limits, up to five minutes if it is announced, else a minute.
+	MinTTL time.Duration `yaml:"min_ttl"`
+	// MaxStale is how long after it expired a reply may stand in while the API
+	// fails or its quota is spent. The default is ten minutes.
+	MaxStale time.Duration `yaml:"max_stale"`
+
+	// Partition names who asks, in place of Authorization and PartitionHeaders.
+	Partition Partition `yaml:"partition"`
+	// PartitionHeaders are more headers that Partition stands for.
+	PartitionHeaders []string `yaml:"partition_headers"`
+	// IgnoreHeaders are request headers that cannot change a reply.
+	IgnoreHeaders []string `yaml:"ignore_headers"`
+
+	// Routes hold the settings for single endpoints.
+	Routes []Route `yaml:"routes"`
+}
+
+// Route holds the settings for the requests that match a pattern.
+type Route struct {
+	// Match is a pattern of [http.ServeMux] below the API's URL, without a host,
+	// such as "GET /users/{id}". The most specific route wins.
+	Match string `yaml:"match"`
+
+	// TTL is how long a successful read stays fresh, whatever the API says short
+	// of no-store. With Off every read asks the API and none is answered stale.
+	TTL time.Duration `yaml:"ttl"`
+	// IgnoreNoStore lets TTL override no-store too. Such replies stay in memory.
+	IgnoreNoStore bool `yaml:"ignore_no_store"`
+	// ReadOnly says which POSTs change nothing. They are merged, cached and
+	// retried like GETs, keyed by their body.
+	ReadOnly *ReadOnly `yaml:"read_only"`
+	// Batch makes concurrent reads of single items go out as bulk calls.
+	Batch *batch.Rule `yaml:"batch"`
+
+	// Invalidates lists the paths that a write makes out of date, besides its
+	// own and its parent. They lie below the API's URL and may use the wildcards
+	// of Match. One that ends in "/*" covers all below it.
+	Invalidates []string `yaml:"invalidates"`
+	// InvalidateOwn confines a write's invalidation of paths to the writer's own
+	// entries.
+	InvalidateOwn bool `yaml:"invalidate_own"`
+}
+
+// ReadOnly says which POSTs of a route are reads. Set exactly one field. A reply
+// that holds errors is not cached.
+type ReadOnly struct {
+	// Always says that all are, as on a search endpoint.
+	Always bool `yaml:"always"`
+	// JSONRPC names the JSON-RPC methods that are.
+	JSONRPC []string `yaml:"json_rpc"`
+	// GraphQL says that queries are, but not mutations or subscriptions.
+	GraphQL bool `yaml:"graphql"`
+}
+
+func (r *ReadOnly) rule() readonly.Rule { return readonly.Rule(*r) }
+
+// Mode is the kind of cache.
+type Mode string
+
+// The modes.
+const (
+	// ModeAPI, the default, keeps each caller's replies apart and reuses them
+	// for at least one window.
+	ModeAPI Mode = "api"
+	// ModeStandard is a shared cache by RFC 9111 and RFC 5861 alone.
+	ModeStandard Mode = "standard"
+)
+
+// UnmarshalText reads "api" or "standard".
+func (m *Mode) UnmarshalText(text []byte) error {
+	*m = Mode(text)
+	return m.check()
+}
+
+func (m Mode) check() error {
+	if m != "" && m != ModeAPI && m != ModeStandard {
+		return fmt.Errorf("%.40q is not a mode: write api or standard", string(m))
+	}
+	return nil
+}
+
+// Partition returns the name of the identity that makes a request. Requests
+// with one name are given each other's replies and share a quota, whatever
+// their tokens, so a rotated token keeps its cache. With "" the request's own
+// headers count.
+type Partition func(*http.Request) string
+
+// UnmarshalText reads "header NAME", for the value of that request header, or
+// "constant NAME", for one identity that makes all requests.
+func (p *Partition) UnmarshalText(text []byte) error {
+	switch words := strings.Fields(string(text)); {
+	case len(words) == 2 && words[0] == "header" && httpguts.ValidHeaderFieldName(words[1]):
+		name := http.CanonicalHeaderKey(words[1])
+		*p = func(req *http.Request) string { return strings.Join(req.Header[name], "\n") }
+	case len(words) == 2 && words[0] == "constant":
+		*p = func(*http.Request) string { return words[1] }
+	default:
+		return errors.New(`write "header X-Tenant" to name each caller by a header, or "constant NAME" if all are one identity`)
+	}
+	return nil
+}
+
+// Store is state that outlives or spans processes. Packages store/file and
+// store/redis open one.
+type Store interface {
+	cache.Store
+	quota.Ledger
+	// AddTotals adds to the named totals of a day, which is written 2006-01-02.
+	AddTotals(ctx context.Context, day string, add map[string]int64) error
+	// Totals returns the totals that are kept, by day.
+	Totals(ctx context.Context) (map[string]map[string]int64, error)
+}
+
+// ConfigError is a wrong setting.
+type ConfigError struct {
+	// Path names it as the config file does, as in "apis[0].routes[1].ttl".
+	Path string
+	Err  error
+}
+
+func (e *ConfigError) Error() string { return "ration: " + e.Path + ": " + e.Err.Error() }
+
+func (e *ConfigError) Unwrap() error { return e.Err }
