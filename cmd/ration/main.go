@@ -17,6 +17,7 @@ import (
 type cli struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
 
+	Bench   benchCmd   `cmd:"" help:"Show how much quota Ration saves, against a simulated API."`
 	Explain explainCmd `cmd:"" help:"Say in plain words what the rate-limit headers of a reply mean."`
 }
 

@@ -1,0 +1,107 @@
+// Package bench shows how much quota Ration saves. It runs workloads over
+// loopback sockets against a simulated API that keeps its own bill, once
+// without Ration and once with it, and checks every answer against the API's
+// data and the promised freshness. The command "ration bench" runs it.
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/ration/ration"
+	"github.com/ration/ration/internal/bench/report"
+	"github.com/ration/ration/internal/bench/workload"
+)
+
+// patience ends a run in which something hangs. The longest workload waits ten
+// seconds for its limit.
+const patience = 28 * time.Second
+
+// Config says where the results go. A nil writer gets nothing.
+type Config struct {
+	// Text gets the tables, as Markdown that fits 100 columns.
+	Text io.Writer
+	// JSON gets the same figures.
+	JSON io.Writer
+	// HTML gets a page of charts and tables that loads nothing.
+	HTML io.Writer
+	// Progress gets a line as each workload ends.
+	Progress io.Writer
+	// OpenStore, if set, adds a workload in which ten instances share a store.
+	// It is called once for each. A store that is an [io.Closer] is closed.
+	OpenStore func() (ration.Store, error)
+}
+
+// Run runs the workloads, which takes about eleven seconds, and writes the
+// results. It writes them, and also returns an error, if an answer was wrong or
+// missing or Ration's accounts differ from the API's bill.
+func Run(ctx context.Context, c Config) error {
+	return c.run(ctx, supported(), false)
+}
+
+// supported leaves out the workloads that need pacing, prefetching or free 304s.
+func supported() []workload.Workload {
+	return slices.DeleteFunc(workload.All(), func(w workload.Workload) bool {
+		return w.API.Calls > 0 || w.API.Free304 || w.Name == "prefetch"
+	})
+}
+
+func (c Config) run(ctx context.Context, workloads []workload.Workload, inProcess bool) error {
+	if c.OpenStore != nil {
+		workloads = append(workloads, workload.Fleet())
+	}
+	var jobs []workload.Job
+	for _, w := range workloads {
+		without, with := w, workload.Ration
+		if w.Tight {
+			without.API.Calls = 0
+		}
+		if w.Instances > 1 {
+			with = workload.RationOn(c.OpenStore)
+		}
+		jobs = append(jobs,
+			workload.Job{Workload: without, Client: workload.Plain, InProcess: inProcess},
+			workload.Job{Workload: w, Client: with, InProcess: inProcess})
+	}
+	limited, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the workloads did not end within %v: is the machine busy?", patience))
+	defer cancel()
+	results, err := workload.RunAll(limited, jobs, c.progress(limited, len(workloads)))
+	if limited.Err() != nil {
+		return context.Cause(limited)
+	}
+	if err != nil {
+		return err
+	}
+	var r report.Report
+	for i, w := range workloads {
+		r.Workloads = append(r.Workloads, report.NewRow(w, results[2*i], results[2*i+1]))
+	}
+	return errors.Join(write(c.Text, r.WriteText), write(c.JSON, r.WriteJSON), write(c.HTML, r.WriteHTML), r.Err())
+}
+
+// progress returns a function that reports a workload when both its jobs have ended.
+func (c Config) progress(ctx context.Context, total int) func(workload.Job) {
+	if c.Progress == nil {
+		return func(workload.Job) {}
+	}
+	fmt.Fprintf(c.Progress, "Running %d workloads against a simulated API, without Ration and with it.\n", total)
+	half, done := map[string]bool{}, 0
+	return func(j workload.Job) {
+		if name := j.Workload.Name; !half[name] {
+			half[name] = true
+		} else if done++; ctx.Err() == nil {
+			fmt.Fprintf(c.Progress, "%4d/%d %s\n", done, total, name)
+		}
+	}
+}
+
+func write(w io.Writer, format func(io.Writer) error) error {
+	if w == nil {
+		return nil
+	}
+	return format(w)
+}
