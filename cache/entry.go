@@ -25,6 +25,8 @@ type record struct {
 	// Variant is a hash of their values.
 	Vary    []string `json:"vary,omitempty"`
 	Variant string   `json:"variant,omitempty"`
+	// TaggedFor is a hash of the request headers that went into the ETag.
+	TaggedFor string `json:"tagged_for,omitempty"`
 	// Position is where the Store's invalidations stood when the read began.
 	Position uint64 `json:"position"`
 	// Identified says that the key holds a credential or a partition.

@@ -32,7 +32,7 @@ type fetch struct {
 // passesValidators reports whether a caller's own validators go to the API.
 // Usually they do not, so that we get a body to store and answer them from it.
 func (f *fetch) passesValidators() bool {
-	return f.ask.noStore || f.have == nil && (f.t.standard || f.rule.Revalidate)
+	return f.ask.noStore || f.have == nil && (f.t.standard || f.rule.Revalidation.Free)
 }
 
 func (f *fetch) fetch(req *http.Request) (*http.Response, error) {
@@ -114,7 +114,7 @@ func (f *fetch) prepare(req *http.Request) (sent *http.Request, asked bool) {
 	}
 	e := f.have
 	canAsk := e != nil && e.validators && e.Status == http.StatusOK && req.Method != http.MethodPost && len(req.Header["Range"]) == 0
-	readsBodies := f.rule.Cacheable != nil || f.rule.Validators != nil
+	readsBodies := f.rule.Cacheable != nil || f.rule.Revalidation.readsBodies()
 	if !canAsk && !readsBodies && isPlain(req.Header) {
 		return sent, false
 	}
@@ -137,9 +137,7 @@ func (f *fetch) prepare(req *http.Request) (sent *http.Request, asked bool) {
 		// It counts in seconds, and the write may lie within the same one.
 		h.Del("If-Modified-Since")
 	}
-	if f.rule.Validators != nil {
-		f.rule.Validators(sent, e.Header, e.body)
-	}
+	f.rule.Revalidation.adjust(sent, e)
 	asked = len(h["If-None-Match"])+len(h["If-Modified-Since"]) > 0
 	if asked && f.ask.noCache {
 		// This too makes caches on the way revalidate, and unlike no-cache it
@@ -184,6 +182,7 @@ func (f *fetch) consider(req *http.Request, resp *http.Response, work *call.Call
 		Vary: f.vary, Variant: f.variant, Position: f.sharedPosition, Identified: f.identified(), Personal: f.personal,
 	}
 	r.Age = t.initialAge(h, began, r.Received)
+	r.TaggedFor = f.rule.Revalidation.taggedFor(req)
 	r.Header, r.Metered = storedHeader(h)
 	e := t.newEntry(r, nil, f.scopes, f.position)
 	if t.standard && t.stated(e, f.rule) == absent && (work.Inline || len(req.Header["Cookie"]) > 0) && f.rule.TTL <= 0 {

@@ -107,12 +107,12 @@ func (t *Transport) freshFor(e *entry, r *Rule) time.Duration {
 	case t.standard || !successful(e.Status):
 		return own
 	}
-	if r.TTLHeader != "" {
-		if least, ok := seconds(e.Header.Get(r.TTLHeader)); ok {
+	if name := r.Revalidation.PollHeader; name != "" {
+		if least, ok := seconds(e.Header.Get(name)); ok {
 			own = max(own, min(least, maxConfigured))
 		}
 	}
-	if stated == 0 || e.directives.mustRevalidate || r.Revalidate && r.MinTTL == 0 && e.Identified && e.validators {
+	if stated == 0 || e.directives.mustRevalidate || r.Revalidation.Free && r.MinTTL == 0 && e.Identified && e.validators {
 		return max(own, 0)
 	}
 	return max(own, r.Floor(e.Window))

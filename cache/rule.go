@@ -34,17 +34,13 @@ type Rule struct {
 	// TTL is how long a successful read stays fresh, whatever the API says short
 	// of no-store.
 	TTL time.Duration
-	// TTLHeader names a reply header that holds a least lifetime in seconds,
-	// such as X-Poll-Interval.
-	TTLHeader string
 	// IgnoreNoStore lets TTL override no-store too. Such replies stay in memory.
 	IgnoreNoStore bool
 	// AlwaysAsk has every read go to the API, with validators, and never be
 	// answered stale.
 	AlwaysAsk bool
-	// Revalidate is for an API whose 304s are free to callers with credentials:
-	// their replies, if they have a validator, get no floor unless MinTTL is set.
-	Revalidate bool
+	// Revalidation is how the API treats conditional requests.
+	Revalidation Revalidation
 	// MaxStale is how long after it expired a reply may stand in while the API
 	// fails or its quota is spent. The default is ten minutes.
 	MaxStale time.Duration
@@ -68,9 +64,6 @@ type Rule struct {
 	// for APIs that send errors with status 200. Callers then get a reply only
 	// when it is whole.
 	Cacheable func(body []byte) bool
-	// Validators may change or remove the validators in req, which is about to
-	// ask whether a stored reply is still good. It must not change the reply.
-	Validators func(req *http.Request, header http.Header, body []byte)
 
 	// Invalidates lists the paths, besides its own and its parent, that a write
 	// makes out of date. One that ends in "/*" covers everything below it too.
