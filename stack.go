@@ -39,7 +39,7 @@ func New(c Config) (*Transport, error) {
 		return nil, err
 	}
 	c.Base = cmp.Or(c.Base, http.DefaultTransport)
-	t := &Transport{standard: c.Mode == ModeStandard}
+	t := &Transport{standard: c.Mode == ModeStandard, since: time.Now()}
 	if err := t.assemble(&c); err != nil {
 		_ = t.Close()
 		return nil, err

@@ -3,13 +3,46 @@ package ration
 import (
 	"cmp"
 	"net/http"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/ration/ration/internal/account"
 	"github.com/ration/ration/internal/call"
+	"github.com/ration/ration/internal/identity"
 )
 
 // Stats are the accounts of a [Transport] since it was made.
 type Stats struct {
+	// Counts are those of all requests.
+	Counts
+	// Since is when the counting began.
+	Since time.Time `json:"since"`
+
+	// Each of these lists divides all requests among its accounts, with the
+	// greatest spender first. Routes tells APIs apart too, and Lines all four
+	// labels.
+	APIs       []Account `json:"apis"`
+	Routes     []Account `json:"routes"`
+	Workflows  []Account `json:"workflows"`
+	Priorities []Account `json:"priorities"`
+	Lines      []Account `json:"lines"`
+}
+
+// Account holds the counts of the requests with certain labels. A label that
+// its list does not tell apart is empty. Labels are printable UTF-8, and their
+// number is bounded: "(other)" stands for those that found no room.
+type Account struct {
+	// API is the host and path of an API's URL, or the host of a request that
+	// belongs to none.
+	API string `json:"api,omitempty"`
+	// Route is a route's Match. For a request that matches none it is the method
+	// and the template of the path below the API's URL, as in "GET /users/{id}".
+	Route string `json:"route,omitempty"`
+	// Workflow is the name given to [WithWorkflow], or empty.
+	Workflow string `json:"workflow,omitempty"`
+	// Priority is "interactive", "normal" or "bulk".
+	Priority string `json:"priority,omitempty"`
 	Counts
 }
 
@@ -33,36 +66,159 @@ type Counts struct {
 	// Cancelled were given up by their caller.
 	Cancelled int64 `json:"cancelled"`
 
-	// Sent is the number of requests written to the wire, retries included.
+	// HitRate is the share of Requests that were Hits, from 0 to 1.
+	HitRate float64 `json:"hit_rate"`
+
+	// Sent is the number of requests written to the wire, retries included. A
+	// call that serves several requests counts with the one that began it.
 	Sent int64 `json:"sent"`
-	// Spent is the quota that they cost.
+	// Retries are the attempts after a call's first.
+	Retries int64 `json:"retries"`
+	// NotModified are the replies with status 304.
+	NotModified int64 `json:"not_modified"`
+	// Throttled are the API's refusals for a rate limit: 429s, and other replies
+	// that mean the same.
+	Throttled int64 `json:"throttled"`
+	// ThrottledShare is the share of Sent that was Throttled, from 0 to 1.
+	ThrottledShare float64 `json:"throttled_share"`
+	// AskedWait is the sum of the waits that the API asked for.
+	AskedWait time.Duration `json:"asked_wait_ns"`
+
+	// Spent is the quota that the calls cost.
 	Spent int64 `json:"spent"`
+	// Saved is the quota that one call per request would have cost besides.
+	Saved Savings `json:"saved"`
+
+	// Queued is the number of calls that now wait for quota.
+	Queued int64 `json:"queued"`
+	// InFlight is the number of calls that are now on the wire.
+	InFlight int64 `json:"in_flight"`
 }
 
-func (c *Counts) add(t *call.Tally) {
-	for counter, field := range map[call.Counter]*int64{
-		call.Hit: &c.Hits, call.Stale: &c.Stale, call.Merged: &c.Merged, call.Batched: &c.Batched,
-		call.Forwarded: &c.Forwarded, call.Refused: &c.Refused, call.Cancelled: &c.Cancelled,
-		call.Sent: &c.Sent, call.Spent: &c.Spent,
-	} {
-		n := t.Get(counter)
-		if *field += n; counter <= call.Cancelled {
-			c.Requests += n
+// Savings are the quota saved against one call for each request that was
+// answered, at the cost given to [WithCost] or else 1. A request that was
+// refused or cancelled saves nothing.
+type Savings struct {
+	// Total is the sum of the next four, less Overhead.
+	Total int64 `json:"total"`
+	// Cache is what hits and stale replies saved.
+	Cache int64 `json:"cache"`
+	// Merging is what merged requests saved.
+	Merging int64 `json:"merging"`
+	// Revalidation is what 304s saved, at an API that does not charge for them.
+	Revalidation int64 `json:"revalidation"`
+	// Batching is what batched requests saved, less the cost of the bulk calls.
+	Batching int64 `json:"batching"`
+	// Overhead is the cost of the calls that no answered request stands for:
+	// retries, refreshes in the background and calls whose caller left.
+	Overhead int64 `json:"overhead"`
+}
+
+// countsOf reads a line. Its counters are read one by one, so the requests that
+// are under way may show in some of them only.
+func countsOf(line *account.Line) Counts {
+	get := line.Tally.Get
+	c := Counts{
+		Hits: get(call.Hit), Stale: get(call.Stale), Merged: get(call.Merged), Batched: get(call.Batched),
+		Forwarded: get(call.Forwarded), Refused: get(call.Refused), Cancelled: get(call.Cancelled),
+		Sent: get(call.Sent), Retries: get(call.Retries), NotModified: get(call.NotModified),
+		Throttled: get(call.Throttled), AskedWait: time.Duration(get(call.AskedWait)),
+		Spent: get(call.Spent), Queued: get(call.Queued), InFlight: get(call.InFlight),
+	}
+	bulk, refunded := get(call.BulkSpent), get(call.Refunded)
+	c.Saved = Savings{
+		Cache: line.Worth(call.Hit) + line.Worth(call.Stale), Merging: line.Worth(call.Merged),
+		Revalidation: refunded, Batching: line.Worth(call.Batched) - bulk,
+		// A request that failed before it was sent is no saving.
+		Overhead: max(c.Spent+refunded-bulk-line.Worth(call.Forwarded), 0),
+	}
+	return c
+}
+
+// add adds the counters of d, and works out the sums and shares anew.
+func (c *Counts) add(d *Counts) {
+	c.Hits += d.Hits
+	c.Stale += d.Stale
+	c.Merged += d.Merged
+	c.Batched += d.Batched
+	c.Forwarded += d.Forwarded
+	c.Refused += d.Refused
+	c.Cancelled += d.Cancelled
+	c.Sent += d.Sent
+	c.Retries += d.Retries
+	c.NotModified += d.NotModified
+	c.Throttled += d.Throttled
+	c.AskedWait += d.AskedWait
+	c.Spent += d.Spent
+	c.Queued += d.Queued
+	c.InFlight += d.InFlight
+	s := &c.Saved
+	s.Cache += d.Saved.Cache
+	s.Merging += d.Saved.Merging
+	s.Revalidation += d.Saved.Revalidation
+	s.Batching += d.Saved.Batching
+	s.Overhead += d.Saved.Overhead
+
+	s.Total = s.Cache + s.Merging + s.Revalidation + s.Batching - s.Overhead
+	c.Requests = c.Hits + c.Stale + c.Merged + c.Batched + c.Forwarded + c.Refused + c.Cancelled
+	c.HitRate, c.ThrottledShare = share(c.Hits, c.Requests), share(c.Throttled, c.Sent)
+}
+
+func share(part, whole int64) float64 { return min(float64(part)/float64(max(whole, 1)), 1) }
+
+// Stats returns the accounts. It holds up no request and calls no Store.
+func (t *Transport) Stats() Stats {
+	s := Stats{Since: t.since}
+	var lines []Account
+	for line := range t.book.Lines() {
+		if c, l := countsOf(line), line.Label; c != (Counts{}) {
+			lines = append(lines, Account{l.API, l.Route, l.Workflow, l.Priority.String(), c})
+			s.add(&c)
 		}
 	}
-}
-
-// Stats returns the accounts.
-func (t *Transport) Stats() Stats {
-	var s Stats
-	for _, tally := range t.book.Lines() {
-		s.add(tally)
-	}
+	s.APIs = group(lines, func(a *Account) labels { return labels{a.API} })
+	s.Routes = group(lines, func(a *Account) labels { return labels{a.API, a.Route} })
+	s.Workflows = group(lines, func(a *Account) labels { return labels{2: a.Workflow} })
+	s.Priorities = group(lines, func(a *Account) labels { return labels{3: a.Priority} })
+	s.Lines = group(lines, func(a *Account) labels { return labels{a.API, a.Route, a.Workflow, a.Priority} })
 	return s
 }
 
-// tally returns the line of the accounts in which a request counts.
-func (t *Transport) tally(req *http.Request, r *route) *call.Tally {
-	o := call.OptionsFrom(req.Context())
-	return t.book.Tally(account.Label{API: cmp.Or(r.api.name, req.URL.Host), Route: r.match, Workflow: o.Workflow, Priority: o.Priority})
+// labels are those of an Account, in its order.
+type labels [4]string
+
+// group sums up the lines that have the same labels.
+func group(lines []Account, by func(*Account) labels) []Account {
+	groups, index := []Account{}, map[labels]int{}
+	for i := range lines {
+		l := by(&lines[i])
+		at, ok := index[l]
+		if !ok {
+			at, index[l] = len(groups), len(groups)
+			groups = append(groups, Account{API: l[0], Route: l[1], Workflow: l[2], Priority: l[3]})
+		}
+		groups[at].add(&lines[i].Counts)
+	}
+	slices.SortFunc(groups, func(a, b Account) int {
+		if order := cmp.Or(cmp.Compare(b.Spent, a.Spent), cmp.Compare(b.Requests, a.Requests)); order != 0 {
+			return order
+		}
+		x, y := by(&a), by(&b)
+		return slices.Compare(x[:], y[:])
+	})
+	return groups
+}
+
+// line returns the line of the accounts in which a request counts.
+func (t *Transport) line(req *http.Request, r *route, o *call.Options) *account.Line {
+	var api *account.API
+	if r.api.name != "" {
+		api = t.book.API(r.api.name)
+	} else {
+		api = t.book.Host(identity.Host(req.URL))
+	}
+	if r.match != "" {
+		return api.Match(r.match).Line(o)
+	}
+	return api.Path(req.Method, strings.TrimPrefix(req.URL.Path, r.api.path)).Line(o)
 }

@@ -26,6 +26,7 @@ type Transport struct {
 	cache    *cache.Transport
 	layers   []io.Closer // from the bottom up
 	book     account.Book
+	since    time.Time
 }
 
 // RoundTrip implements [http.RoundTripper]. The reply's Cache-Status header
@@ -41,8 +42,9 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 	}
 	ctx := req.Context()
 	c := call.New(ctx, r.api.maxWait)
-	c.Tally = t.tally(req, r)
-	defer func() { c.Tally.Add(outcome(ctx, c, err), 1) }()
+	line := t.line(req, r, &c.Options)
+	c.Tally = &line.Tally
+	defer func() { line.End(outcome(ctx, c, err), &c.Options) }()
 	if resp, err = t.cache.Do(req.WithContext(call.With(ctx, c)), &r.rule); err != nil {
 		return nil, err
 	}
@@ -70,7 +72,8 @@ func (t *Transport) Cached(req *http.Request) *http.Response { return t.cached(r
 func (t *Transport) cached(req *http.Request, r *route) *http.Response {
 	resp := t.cache.Cached(req, &r.rule)
 	if resp != nil {
-		t.tally(req, r).Add(call.Hit, 1)
+		o := call.OptionsFrom(req.Context())
+		t.line(req, r, &o).End(call.Hit, &o)
 	}
 	return resp
 }

@@ -11,14 +11,15 @@ import "strings"
 const (
 	// ID stands for a segment that looks like data.
 	ID = "{id}"
-	// Rest stands for all segments after the first maxSegments.
+	// Rest stands for all segments after the first MaxSegments.
 	Rest = "{rest...}"
 	// MaxLen is the length of the longest template.
-	MaxLen = maxSegments*(1+maxSegment) + 1 + len(Rest)
+	MaxLen = MaxSegments*(1+maxSegment) + 1 + len(Rest)
+	// MaxSegments is the number of segments that a template spells out.
+	MaxSegments = 12
 
-	maxSegments = 12
-	maxSegment  = 40
-	maxWord     = 23 // letters in a row; tokens are usually longer
+	maxSegment = 40
+	maxWord    = 23 // letters in a row; tokens are usually longer
 )
 
 // Template returns the template of a path, which may be escaped or not. It
@@ -36,32 +37,38 @@ func Append(b []byte, path string) []byte {
 	previous := ""
 	for n, more := 0, true; more; n++ {
 		b = append(b, '/')
-		if n == maxSegments {
+		if n == MaxSegments {
 			return append(b, Rest...)
 		}
 		var segment string
 		segment, path, more = strings.Cut(path, "/")
-		stem, format := cutFormat(segment)
-		switch {
-		case len(segment) <= maxSegment && isName(stem), (n == 0 || previous == "api") && more && isVersion(segment):
-			b = append(b, segment...)
-		default:
-			b = append(append(b, ID...), format...)
-		}
+		b = append(b, Segment(segment, n, previous, more)...)
 		previous = segment
 	}
 	return b
 }
 
-// cutFormat splits off an extension that chooses the format of a reply.
-func cutFormat(segment string) (stem, format string) {
+// Segment returns what a template has for the nth segment of a path, counting
+// from 0, given the one before it and whether more follow.
+func Segment(segment string, n int, previous string, more bool) string {
+	stem, id := cutFormat(segment)
+	if len(segment) <= maxSegment && isName(stem) || (n == 0 || previous == "api") && more && isVersion(segment) {
+		return segment
+	}
+	return id
+}
+
+// cutFormat splits off an extension that chooses the format of a reply, and
+// returns ID with that extension.
+func cutFormat(segment string) (stem, id string) {
 	if dot := strings.LastIndexByte(segment, '.'); dot > 0 {
-		switch segment[dot:] {
-		case ".json", ".xml", ".csv", ".html", ".txt", ".yaml", ".atom", ".rss":
-			return segment[:dot], segment[dot:]
+		for _, id := range [...]string{ID + ".json", ID + ".xml", ID + ".csv", ID + ".html", ID + ".txt", ID + ".yaml", ID + ".atom", ID + ".rss"} {
+			if segment[dot:] == id[len(ID):] {
+				return segment[:dot], id
+			}
 		}
 	}
-	return segment, ""
+	return segment, ID
 }
 
 // isVersion matches the 2 of /2/tweets, 1.1 and 2010-04-01.

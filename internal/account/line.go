@@ -1,0 +1,29 @@
+package account
+
+import (
+	"sync/atomic"
+
+	"github.com/ration/ration/internal/call"
+)
+
+// Line holds the counts for one Label.
+type Line struct {
+	Label Label
+	Tally call.Tally
+	// extra is, by outcome, what requests said they would cost beyond one each.
+	extra [call.Cancelled + 1]atomic.Int64
+}
+
+// End counts a request that has ended.
+func (l *Line) End(outcome call.Counter, o *call.Options) {
+	l.Tally.Add(outcome, 1)
+	if o.Cost > 1 {
+		l.extra[outcome].Add(int64(o.Cost) - 1)
+	}
+}
+
+// Worth is the quota that the requests with an outcome would have spent as one
+// call each.
+func (l *Line) Worth(outcome call.Counter) int64 {
+	return l.Tally.Get(outcome) + l.extra[outcome].Load()
+}
