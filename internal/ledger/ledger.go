@@ -45,6 +45,9 @@ type Meter struct {
 	Cost int64
 	// Open lets a Learned meter start without a probe.
 	Open bool
+	// Guest marks a Key of which anyone can bring about any number, such as an
+	// address. A ledger that runs out of room must not give it another's place.
+	Guest bool
 }
 
 // Claim asks for a call to be admitted on all of its meters or on none.

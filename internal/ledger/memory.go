@@ -20,16 +20,17 @@ type Memory struct {
 	size  int
 	start time.Time
 
-	mu     sync.Mutex // guards states and what they point to
-	states map[string]*State
+	mu             sync.Mutex // guards the tables and what they point to
+	states, guests map[string]*State
 }
 
-// NewMemory returns a ledger of at most size meters, or DefaultMeters if size is 0.
+// NewMemory returns a ledger of at most size meters, or DefaultMeters if size is 0,
+// and as many Guest meters.
 func NewMemory(size int) *Memory {
 	if size <= 0 {
 		size = DefaultMeters
 	}
-	return &Memory{size: size, start: time.Now(), states: map[string]*State{}}
+	return &Memory{size: size, start: time.Now(), states: map[string]*State{}, guests: map[string]*State{}}
 }
 
 // now is Unix time that does not jump when the system's clock is set.
@@ -45,11 +46,11 @@ func (l *Memory) Take(_ context.Context, c Claim) (Grant, error) {
 	defer l.mu.Unlock()
 	now := l.now()
 	for i := range c.Meters {
-		states = append(states, l.load(now, c.Meters[i].Key))
+		states = append(states, l.load(now, &c.Meters[i]))
 	}
 	g := Take(now, &c, states)
 	for i, s := range states {
-		l.save(now, c.Meters[i].Key, s)
+		l.save(now, &c.Meters[i], s)
 	}
 	return g, nil
 }
@@ -62,11 +63,11 @@ func (l *Memory) Settle(_ context.Context, t Settlement) error {
 	defer l.mu.Unlock()
 	now := l.now()
 	for i := range t.Entries {
-		states = append(states, l.load(now, t.Entries[i].Key))
+		states = append(states, l.load(now, &t.Entries[i].Meter))
 	}
 	Settle(now, &t, states)
 	for i, s := range states {
-		l.save(now, t.Entries[i].Key, s)
+		l.save(now, &t.Entries[i].Meter, s)
 	}
 	return nil
 }
@@ -75,11 +76,18 @@ func (l *Memory) Settle(_ context.Context, t Settlement) error {
 func (l *Memory) Len() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.states)
+	return len(l.states) + len(l.guests)
 }
 
-func (l *Memory) load(now int64, key string) *State {
-	s := l.states[key]
+func (l *Memory) table(m *Meter) map[string]*State {
+	if m.Guest {
+		return l.guests
+	}
+	return l.states
+}
+
+func (l *Memory) load(now int64, m *Meter) *State {
+	s := l.table(m)[m.Key]
 	if s == nil {
 		return new(State)
 	}
@@ -89,19 +97,20 @@ func (l *Memory) load(now int64, key string) *State {
 	return s
 }
 
-func (l *Memory) save(now int64, key string, s *State) {
-	if s.Expires <= now || l.states[key] != nil {
+func (l *Memory) save(now int64, m *Meter, s *State) {
+	table := l.table(m)
+	if s.Expires <= now || table[m.Key] != nil {
 		return
 	}
 	// Each new meter clears away expired ones, so the table follows the load.
 	look := 2
-	if len(l.states) >= l.size {
+	if len(table) >= l.size {
 		look = 16
 	}
 	victim, least := "", math.Inf(1)
-	for k, other := range l.states {
+	for k, other := range table {
 		if other.Expires <= now {
-			delete(l.states, k)
+			delete(table, k)
 		} else if w := other.worth(now); w < least {
 			victim, least = k, w
 		}
@@ -109,10 +118,10 @@ func (l *Memory) save(now int64, key string, s *State) {
 			break
 		}
 	}
-	if len(l.states) >= l.size {
-		delete(l.states, victim)
+	if len(table) >= l.size {
+		delete(table, victim)
 	}
-	l.states[key] = s
+	table[m.Key] = s
 }
 
 // worth is roughly how many calls forgetting s would let through.
