@@ -18,6 +18,8 @@ type cli struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
 
 	Bench   benchCmd   `cmd:"" help:"Show how much quota Ration saves, against a simulated API."`
+	Proxy   proxyCmd   `cmd:"" help:"Serve APIs on a local port, merging, caching, batching and pacing the calls to them."`
+	Check   checkCmd   `cmd:"" help:"Report the mistakes in a config file, each with its line."`
 	Explain explainCmd `cmd:"" help:"Say in plain words what the rate-limit headers of a reply mean."`
 }
 

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/ration/ration/internal/config"
+)
+
+type checkCmd struct {
+	File string `arg:"" help:"The config file."`
+}
+
+func (c checkCmd) Run(k *kong.Context) error {
+	f, err := config.Load(c.File)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(k.Stdout, "%s is valid\n", c.File)
+	for _, api := range f.APIs {
+		fmt.Fprintf(k.Stdout, "  %s/ -> %s, limits %v, routes: %d\n", api.Prefix(), api.URL, api.Limits, len(api.Routes))
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package proxy
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// A guard decides who may use a listener.
+type guard struct {
+	hosts    []string // names that the listener goes by, besides loopback's
+	loopback bool     // the listener is on loopback only
+	landing  bool     // it has a page at / that others may link to
+
+	tokenEnv string
+	token    *[sha256.Size]byte // nil if none is asked for
+	carriers []string           // headers that may hold the token
+}
+
+// The environment variables that hold the tokens of the two listeners.
+const (
+	tokenEnv      = "RATION_TOKEN"
+	adminTokenEnv = "RATION_ADMIN_TOKEN"
+)
+
+// newGuard fails for a listener that others can reach if there is no token.
+func newGuard(listen string, hosts []string, tokenEnv, token string) (*guard, error) {
+	g := &guard{
+		hosts: append([]string{hostname(listen)}, hosts...), loopback: isLoopback(hostname(listen)),
+		tokenEnv: tokenEnv, carriers: []string{tokenHeader, "Authorization"},
+	}
+	if token = strings.TrimSpace(token); token != "" {
+		g.token = new(sha256.Sum256([]byte(token)))
+	} else if !g.loopback {
+		return nil, fmt.Errorf("other machines can reach %s: set %s to a secret that callers must send, or listen on 127.0.0.1", listen, tokenEnv)
+	}
+	return g, nil
+}
+
+func hostname(hostport string) string {
+	if host, _, err := net.SplitHostPort(hostport); err == nil {
+		return host
+	}
+	return strings.Trim(hostport, "[]")
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// knows reports whether a Host header names this listener. It stops DNS
+// rebinding, where a page reaches the listener under the page's own name. That
+// takes a name, so off loopback any address will do: NAT hides the right one.
+func (g *guard) knows(hostport string) bool {
+	host := strings.TrimSuffix(hostname(hostport), ".")
+	if isLoopback(host) {
+		return true
+	}
+	if _, err := netip.ParseAddr(host); err == nil && !g.loopback {
+		return true
+	}
+	return host != "" && slices.ContainsFunc(g.hosts, func(h string) bool { return strings.EqualFold(hostname(h), host) })
+}
+
+// admit returns why r may not use the listener, if it may not. A nil guard
+// admits all.
+func (g *guard) admit(r *http.Request) *problem {
+	if g == nil {
+		return nil
+	}
+	if !g.knows(r.Host) {
+		return &problem{Status: http.StatusForbidden, Detail: "unknown Host; if this name is the proxy's, add it to hosts (--host)"}
+	}
+	// A link on another page may lead to the dashboard, which only shows.
+	visit := g.landing && r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
+	if refusal := checkSite(r); refusal != nil && !visit {
+		return refusal
+	}
+	return g.checkToken(r)
+}
+
+// checkSite refuses what a page of another origin makes a browser send. Unlike
+// http.CrossOriginProtection it covers reads too: they spend quota.
+func checkSite(r *http.Request) *problem {
+	switch r.Header.Get("Sec-Fetch-Site") {
+	case "same-origin", "none":
+		return nil
+	case "":
+		origin := r.Header.Get("Origin")
+		if origin == "" {
+			return nil
+		}
+		if u, err := url.Parse(origin); err == nil && u.Host != "" && strings.EqualFold(u.Host, r.Host) {
+			return nil
+		}
+	}
+	return &problem{Status: http.StatusForbidden, Detail: "requests from other web pages are refused"}
+}
+
+// checkToken takes the token out of r's headers, wherever it is, so that it is
+// never forwarded. An SDK can send it as its API key, and a browser as the
+// password of basic authentication.
+func (g *guard) checkToken(r *http.Request) *problem {
+	if g.token == nil {
+		return nil
+	}
+	found := false
+	if _, password, ok := r.BasicAuth(); ok && g.isToken(password) {
+		found = true
+		delete(r.Header, "Authorization")
+	}
+	for _, name := range g.carriers {
+		if slices.ContainsFunc(r.Header[name], func(v string) bool {
+			_, afterScheme, _ := strings.Cut(v, " ")
+			return g.isToken(v) || g.isToken(afterScheme)
+		}) {
+			found = true
+			delete(r.Header, name)
+		}
+	}
+	if found {
+		return nil
+	}
+	return &problem{
+		Status: http.StatusUnauthorized,
+		Detail: "send the value of the proxy's " + g.tokenEnv + " in " + tokenHeader + ", or as a bearer token",
+		header: http.Header{"Www-Authenticate": {`Basic realm="ration"`, `Bearer realm="ration"`}},
+	}
+}
+
+func (g *guard) isToken(s string) bool {
+	sum := sha256.Sum256([]byte(s))
+	return subtle.ConstantTimeCompare(sum[:], g.token[:]) == 1
+}

@@ -1,0 +1,97 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ration/ration/internal/call"
+)
+
+const (
+	ownPrefix   = "Ration-"
+	tokenHeader = "Ration-Token"
+)
+
+// takeOwnHeaders removes from h the headers that are meant for the proxy or for
+// this hop, and returns a context with what the Ration-* ones say. A hit and a
+// miss must have the same key, so it removes what ReverseProxy would.
+func takeOwnHeaders(ctx context.Context, h http.Header) (context.Context, *problem) {
+	o := call.Options{Stranger: true}
+	for name, values := range h {
+		switch name {
+		case "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "Proxy-Authorization", tokenHeader:
+			delete(h, name)
+		default:
+			if !strings.HasPrefix(name, ownPrefix) {
+				continue
+			}
+			delete(h, name)
+			if err := readOption(&o, name, values[len(values)-1]); err != nil {
+				return nil, &problem{Status: http.StatusBadRequest, Detail: err.Error()}
+			}
+		}
+	}
+	takeConnection(h)
+	if o != call.OptionsFrom(ctx) {
+		ctx = call.WithOptions(ctx, o)
+	}
+	return ctx, nil
+}
+
+// takeConnection applies the Connection header now. Left to ReverseProxy, it
+// could name the credential that the proxy is about to add.
+func takeConnection(h http.Header) {
+	upgrade := false
+	for _, line := range h["Connection"] {
+		for name := range strings.SplitSeq(line, ",") {
+			switch name = strings.TrimSpace(name); {
+			case strings.EqualFold(name, "Upgrade"):
+				upgrade = true
+			case strings.EqualFold(name, "Keep-Alive"), strings.EqualFold(name, "TE"):
+			default:
+				h.Del(name)
+			}
+		}
+	}
+	// Java's client and curl --http2 offer h2c with every request. Taking that
+	// for an upgrade would let all their calls pass by the cache and the limits.
+	if upgrade && !strings.EqualFold(h.Get("Upgrade"), "h2c") {
+		h.Set("Connection", "Upgrade")
+	} else {
+		delete(h, "Connection")
+		delete(h, "Upgrade")
+	}
+}
+
+func readOption(o *call.Options, name, value string) error {
+	switch name {
+	case "Ration-Priority":
+		for o.Priority = call.Bulk; o.Priority <= call.Interactive; o.Priority++ {
+			if strings.EqualFold(value, o.Priority.String()) {
+				return nil
+			}
+		}
+		return fmt.Errorf("%s must be interactive, normal or bulk", name)
+	case "Ration-Workflow":
+		o.Workflow = value
+	case "Ration-Cost":
+		cost, err := strconv.ParseInt(value, 10, 32)
+		if err != nil || cost < 1 {
+			return fmt.Errorf("%s must be a whole number from 1 to 2147483647", name)
+		}
+		o.Cost = int(cost)
+	case "Ration-Max-Wait":
+		wait, err := time.ParseDuration(value)
+		if err != nil || wait < 0 {
+			return fmt.Errorf("%s must be a duration with its unit, such as 500ms or 30s, or 0", name)
+		}
+		o.MaxWait = max(wait, time.Nanosecond) // 0 would mean unstated
+	default:
+		return fmt.Errorf("unknown header %.60s; the proxy reads Ration-Priority, Ration-Workflow, Ration-Cost, Ration-Max-Wait and %s", name, tokenHeader)
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package proxy
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ration/ration"
+	"github.com/ration/ration/internal/identity"
+)
+
+// shouldRetry is obeyed by OpenAI's and Anthropic's SDKs.
+const shouldRetry = "X-Should-Retry"
+
+// A problem is a reply of the proxy's own, in the form of RFC 9457.
+type problem struct {
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+	header http.Header
+}
+
+func (p *problem) write(w http.ResponseWriter) {
+	p.Title, p.Detail = http.StatusText(p.Status), "ration: "+p.Detail
+	h := w.Header()
+	maps.Copy(h, p.header)
+	h.Set("Cache-Status", "Ration; detail=own-reply")
+	writeJSON(w, p.Status, "application/problem+json", p)
+}
+
+func writeJSON(w http.ResponseWriter, status int, contentType string, v any) {
+	h := w.Header()
+	h.Set("Content-Type", contentType)
+	h.Set("Cache-Control", "no-store")
+	h.Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(v) // fails only if the caller has left
+}
+
+func tooLarge(limit int64) *problem {
+	return &problem{
+		Status: http.StatusRequestEntityTooLarge, Detail: "the body is larger than " + humanize.IBytes(uint64(limit)),
+		header: http.Header{"Connection": {"close"}},
+	}
+}
+
+// badUpload is the answer to a body that could not be read.
+func badUpload(err error) *problem {
+	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return tooLarge(large.Limit)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return &problem{Status: http.StatusRequestTimeout, Detail: "the body came too slowly"}
+	}
+	return &problem{Status: http.StatusBadRequest, Detail: "the body could not be read: " + err.Error()}
+}
+
+// fail answers a request that got no reply from the API.
+func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if err := exchangeOf(r).body.failure(); err != nil {
+		badUpload(err).write(w)
+		return
+	}
+	answer := explain(err)
+	if answer.Status != http.StatusTooManyRequests && r.Context().Err() == nil {
+		p.log.Warn("call failed", "method", r.Method, "url", identity.Redact(r.URL), "error", err)
+	}
+	answer.write(w)
+}
+
+// explain turns an error of the transport into a reply.
+func explain(err error) *problem {
+	answer := &problem{Status: http.StatusBadGateway, Detail: err.Error(), header: http.Header{}}
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		answer.Status = http.StatusGatewayTimeout
+	}
+	if errors.Is(err, ration.ErrClosed) {
+		answer.Status, answer.Detail = http.StatusServiceUnavailable, "the proxy is shutting down"
+	}
+	return answer
+}
