@@ -60,6 +60,7 @@ func (t *Transport) assemble(c *Config) (err error) {
 	slices.SortStableFunc(t.apis, func(a, b *api) int {
 		return cmp.Or(cmp.Compare(len(b.path), len(a.path)), cmp.Compare(len(b.host), len(a.host)))
 	})
+	t.maxBody = cmp.Or(c.MaxBody, call.DefaultMaxBody)
 	t.cache, err = cache.New(cache.Config{
 		Base: below{t}, Standard: t.standard, Store: c.Store, MaxBytes: c.MaxBytes, MaxBody: c.MaxBody, Logger: c.Logger,
 	})

@@ -22,6 +22,7 @@ var ErrClosed = call.ErrClosed
 // it can only merge and pace the calls that it sees.
 type Transport struct {
 	standard bool
+	maxBody  int64
 	apis     []*api // the longest URL first; the last takes any request
 	cache    *cache.Transport
 	layers   []io.Closer // from the bottom up

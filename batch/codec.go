@@ -249,6 +249,8 @@ func idText(id gjson.Result) string {
 	return id.Str
 }
 
+var errUnlisted = errors.New("neither in items nor in absent")
+
 // withAbsent adds an Item for each of ids that items lacks.
 func withAbsent(items []Item, absent []gjson.Result, ids []string) []Item {
 	known := make(map[string]bool, len(ids))
@@ -263,7 +265,7 @@ func withAbsent(items []Item, absent []gjson.Result, ids []string) []Item {
 	}
 	for _, id := range ids {
 		if !known[id] {
-			items = append(items, Item{ID: id, Err: errors.New("batch: the bulk reply has the item neither in items nor in absent")})
+			items = append(items, Item{ID: id, Err: errUnlisted})
 		}
 	}
 	return items

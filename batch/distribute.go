@@ -22,11 +22,13 @@ func (g *group) distribute(x *exchange, items []Item) {
 	c := takeCensus(x.ids, byID)
 	proven := int(g.t.proven.Load())
 	g.t.prove(c.found)
-	var left []*member
+	var left, unlisted []*member
 	for _, m := range x.members {
 		switch item, ok := byID[m.id]; {
 		case !ok:
 			left = append(left, m)
+		case errors.Is(item.Err, errUnlisted):
+			unlisted = append(unlisted, m)
 		case item.Err != nil:
 			g.settle(m, verdict{err: item.Err})
 		case item.Body == nil:
@@ -34,6 +36,11 @@ func (g *group) distribute(x *exchange, items []Item) {
 		default:
 			g.answer(x, m, x.replyTo(m, http.StatusOK, item.Body))
 		}
+	}
+	if n := len(idsOf(unlisted)); n > 1 {
+		g.fail(unlisted, g.t.route.misfit("%d of %d IDs are %v: check both", n, len(x.ids), errUnlisted))
+	} else {
+		g.dismiss(unlisted)
 	}
 	if len(left) == 0 {
 		return
@@ -46,7 +53,7 @@ func (g *group) distribute(x *exchange, items []Item) {
 	left = slices.DeleteFunc(left, func(m *member) bool { return c.spelledOtherwise(m.id) && g.settle(m, verdict{}) })
 	switch {
 	case len(left) == 0:
-	case c.found > 0 && (hasNextPage(x.reply) || c.found >= proven && c.likePage(len(x.ids))):
+	case c.found > 0 && (hasNextPage(x.reply) || c.unfiltered() || c.found >= proven && c.likePage(len(x.ids))):
 		// It may have been only a first page. Each round finds some, so this ends.
 		if g.ask(left, c.found) != nil {
 			g.fail(left, g.t.route.misfit("the API rejected IDs that it had just accepted"))
@@ -135,9 +142,16 @@ func (c census) spelledOtherwise(id string) bool {
 
 // likePage reports whether the number of items suggests a page size.
 func (c census) likePage(asked int) bool {
-	return c.found < asked-c.found ||
-		slices.Contains([]int{5, 10, 15, 20, 25, 30, 40, 50, 100, 200, 250, 500, 1000}, c.found+c.strangers)
+	return c.found < asked-c.found || slices.Contains(pageSizes[:], c.found+c.strangers)
 }
+
+// unfiltered reports whether the reply may be the first page of all items. One
+// that is smaller than any page would be all of them, and so proves absence too.
+func (c census) unfiltered() bool {
+	return c.strangers > c.respelled && c.found+c.strangers >= pageSizes[0]
+}
+
+var pageSizes = [...]int{5, 10, 15, 20, 25, 30, 40, 50, 100, 200, 250, 500, 1000}
 
 func hasNextPage(reply *http.Response) bool {
 	links := strings.ReplaceAll(strings.Join(reply.Header["Link"], ","), `"`, "")

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"time"
+
+	"github.com/ration/ration/internal/call"
 )
 
 const (
@@ -26,7 +28,7 @@ var (
 	ErrRule = errors.New("batch: the rule does not fit the API")
 	// ErrClosed is the error of work that was offered after Close, or that
 	// Close gave up before it was sent.
-	ErrClosed = errors.New("batch: closed")
+	ErrClosed = call.ErrClosed
 	// ErrUnknown says that a [Writer] sent the item, but the caller stopped
 	// waiting or got no result for it: it may have been written.
 	ErrUnknown = errors.New("batch: the outcome of the write is unknown")

@@ -30,8 +30,8 @@ func (g *group) linger() {
 			return
 		case <-timer.C:
 		}
-		now, prefetch := g.progress()
-		if lull++; now > size {
+		now, prefetch, held := g.progress()
+		if lull++; now > size || held {
 			lull = 0
 		}
 		size = now
@@ -53,16 +53,20 @@ func expectMore(size, lull, spread int) bool {
 }
 
 // progress counts the members, and reports whether all are part of a prefetch
-// that has more to come.
-func (g *group) progress() (members int, prefetch bool) {
+// that has more to come, and whether that is held back for now. A caller who has
+// merged with a prefetch's request is not made to wait for the rest.
+func (g *group) progress() (members int, prefetch, held bool) {
 	g.t.mu.Lock()
 	defer g.t.mu.Unlock()
 	for _, m := range g.members {
-		if !m.done && !m.part.More() {
-			return g.waiting, false
+		if m.done {
+			continue
+		}
+		if prefetch, held = m.part.Expect(); !prefetch || m.call.Members() > 1 {
+			return g.waiting, false, false
 		}
 	}
-	return g.waiting, true
+	return g.waiting, prefetch, held
 }
 
 // othersRun reports whether other goroutines are at work or wait for a

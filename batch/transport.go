@@ -108,7 +108,6 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if g == nil {
 		return nil, ErrClosed
 	}
-	m.part.Arrive()
 
 	var v verdict
 	select {
@@ -138,6 +137,7 @@ func (t *Transport) join(m *member, to url.URL, alone, added int) *group {
 		g.seal()
 		g = nil
 	}
+	m.part.Arrive(g == nil)
 	if g == nil {
 		g = newGroup(t, key, to, m.call)
 		g.urlLength = alone - added

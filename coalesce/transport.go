@@ -13,6 +13,7 @@ import (
 	"github.com/ration/ration/internal/call"
 	"github.com/ration/ration/internal/identity"
 	"github.com/ration/ration/internal/reply"
+	"github.com/ration/ration/internal/surge"
 )
 
 // errUnshared sends a flight's waiters out on their own.
@@ -132,6 +133,7 @@ func (t *Transport) fly(req *http.Request, c *call.Call, plan *call.Plan, key st
 		return f.lead(req, c, s)
 	}
 	defer s.leave()
+	surge.From(ctx).Arrive(false)
 	var w *whole
 	var err error
 	select {

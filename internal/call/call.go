@@ -180,6 +180,13 @@ func (c *Call) Urgency() Priority {
 	return c.priority
 }
 
+// Members is how many Calls c works for.
+func (c *Call) Members() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.members)
+}
+
 // OnUrgency has f called, with no Call locked, after each change of Urgency.
 // It replaces the previous function; nil removes it.
 func (c *Call) OnUrgency(f func()) {
