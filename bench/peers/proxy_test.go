@@ -1,0 +1,17 @@
+//go:build integration
+
+package main
+
+import (
+	"testing"
+
+	"github.com/ration/ration/internal/testenv"
+)
+
+func TestEveryProxyIsMeasured(t *testing.T) {
+	for _, tool := range []string{"wrk", "nginx"} {
+		testenv.Tool(t, tool)
+	}
+	t.Setenv("PATH", searchPath())
+	holds(t, measured(t, glance(), "proxy"), "| ration proxy |", "| nginx |", "| plain ReverseProxy |")
+}
