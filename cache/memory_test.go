@@ -1,0 +1,71 @@
+package cache
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func keyOf(n int) *Key {
+	key := Key(sha256.Sum256(fmt.Append(nil, n)))
+	return &key
+}
+
+func TestMemoryReadsTheLatestWriteAndStaysInBounds(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m, err := newMemory(minMaxBytes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer m.close()
+		latest := map[int]*entry{}
+		for range 200 {
+			n := rapid.IntRange(0, 40).Draw(t, "key")
+			if size := rapid.IntRange(-2000, minMaxBytes/8).Draw(t, "size"); size < 0 {
+				m.delete(keyOf(n))
+				latest[n] = nil
+			} else {
+				latest[n] = &entry{body: make([]byte, size)}
+				m.set(keyOf(n), latest[n], time.Hour)
+			}
+			var held int64
+			for other, want := range latest {
+				got := m.get(keyOf(other))
+				if got != want && (got != nil || other == n) {
+					t.Fatalf("key %d holds %p, want %p", other, got, want)
+				} else if got != nil {
+					held += got.size()
+				}
+			}
+			if held > minMaxBytes {
+				t.Fatalf("%d bytes are held", held)
+			}
+		}
+	})
+}
+
+func TestMemoryMayBeClosedWhileInUse(t *testing.T) {
+	for range 20 {
+		m, err := newMemory(minMaxBytes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var wg sync.WaitGroup
+		for n := range 100 {
+			wg.Go(func() {
+				m.set(keyOf(n), &entry{}, time.Hour)
+				if m.get(keyOf(n)); n == 50 {
+					m.close()
+				}
+			})
+		}
+		wg.Wait()
+		if m.get(keyOf(99)) != nil {
+			t.Fatal("an entry outlived Close")
+		}
+	}
+}
