@@ -61,7 +61,7 @@ type label struct {
 
 // answer makes the reply to req from e. detail says why a stale one is used.
 func (e *entry) answer(req *http.Request, v verdict, detail string) *http.Response {
-	age, left := min(v.age, maxSeconds)/time.Second, v.left/time.Second
+	age, left := min(v.age, longest)/time.Second, v.left/time.Second
 	if v.left <= 0 {
 		left-- // so that a stale reply never reads as ttl=0
 	}

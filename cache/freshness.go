@@ -15,7 +15,7 @@ const (
 	maxSkew = 5 * time.Second
 	// keepValidators is how long an expired entry is kept for revalidation.
 	keepValidators = 30 * 24 * time.Hour
-	maxSeconds     = math.MaxInt32 * time.Second
+	longest        = math.MaxInt32 * time.Second
 )
 
 // lifetimes returns the lifetime that Expires states, or absent, and the one
@@ -36,7 +36,7 @@ func lifetimes(h http.Header, received time.Time) (stated, guess time.Duration) 
 		return absent, guess
 	}
 	if at, err := http.ParseTime(expires[0]); err == nil && len(expires) == 1 {
-		stated = min(max(at.Sub(date), 0), maxSeconds)
+		stated = min(max(at.Sub(date), 0), longest)
 	}
 	return stated, guess
 }
@@ -49,7 +49,7 @@ func (t *Transport) initialAge(h http.Header, began, received time.Time) time.Du
 	if lines := h["Age"]; len(lines) > 0 {
 		var ok bool
 		if age, ok = seconds(lines[0]); !ok || len(lines) > 1 {
-			age = maxSeconds // unknown, so it cannot be fresh by its own lifetime
+			age = longest // unknown, so it cannot be fresh by its own lifetime
 		}
 	}
 	if !t.standard {
@@ -58,7 +58,7 @@ func (t *Transport) initialAge(h http.Header, began, received time.Time) time.Du
 	age += received.Sub(began)
 	if date, err := http.ParseTime(h.Get("Date")); err == nil {
 		// Date is cut to the second, so only whole seconds are evidence.
-		age = max(age, min(received.Sub(date), maxSeconds).Truncate(time.Second))
+		age = max(age, min(received.Sub(date), longest).Truncate(time.Second))
 	}
 	return age
 }

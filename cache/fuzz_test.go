@@ -16,7 +16,7 @@ func FuzzFreshnessHeaders(f *testing.F) {
 		for _, c := range []*Transport{{}, {standard: true}} {
 			e := c.newEntry(record{Status: http.StatusOK, Header: h, Received: now, Age: c.initialAge(h, now, now)}, nil, nil, 0)
 			ask := parseRequest(h)
-			if v := c.judge(e, &Rule{}, &ask, now); v.age < 0 || v.left > maxSeconds || c.keepFor(e, &Rule{}) < keepValidators {
+			if v := c.judge(e, &Rule{}, &ask, now); v.age < 0 || v.left > longest || c.keepFor(e, &Rule{}) < keepValidators {
 				t.Errorf("the arithmetic overflowed: %+v", v)
 			}
 		}
