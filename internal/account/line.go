@@ -20,6 +20,11 @@ func (l *Line) End(outcome call.Counter, o *call.Options) {
 	if o.Cost > 1 {
 		l.extra[outcome].Add(int64(o.Cost) - 1)
 	}
+	if o.Trace != nil {
+		o.Trace.Note(func(s *call.Story) {
+			s.API, s.Route, s.Workflow, s.Outcome = l.Label.API, l.Label.Route, l.Label.Workflow, outcome
+		})
+	}
 }
 
 // Worth is the quota that the requests with an outcome would have spent as one

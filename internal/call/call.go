@@ -118,6 +118,7 @@ func (c *Call) Join(member *Call) {
 	c.urgent[member.priority-Bulk]++
 	member.mu.Unlock()
 	c.members[member] = struct{}{}
+	member.Trace.join(c.Trace)
 	if c.wait.Err != nil {
 		member.Wait(c.wait)
 	}

@@ -43,6 +43,8 @@ type Options struct {
 	// At, unless zero, is the time by which the cache judges freshness. It lets
 	// recorded traffic be played again faster than it happened.
 	At time.Time
+	// Trace, unless nil, is told what happens to the request.
+	Trace *Trace
 }
 
 type optionsKey struct{}

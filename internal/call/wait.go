@@ -55,6 +55,7 @@ func (c *Call) Wait(w Wait) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wait = w
+	c.ownTrace().wait(w)
 	for m := range c.members {
 		m.Wait(w)
 	}
@@ -72,6 +73,14 @@ func (c *Call) Wait(w Wait) {
 	}
 }
 
+// ownTrace is nil for shared work, which outlives the caller whose Options it has.
+func (c *Call) ownTrace() *Trace {
+	if c.patience.gaveUp == nil {
+		return nil
+	}
+	return c.Trace
+}
+
 func (c *Call) giveUp() {
 	if p := &c.patience; p.err == nil && c.wait.Err != nil {
 		p.err = c.wait.Err
@@ -84,6 +93,7 @@ func (c *Call) Resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wait, c.since = Wait{}, time.Now()
+	c.ownTrace().resume()
 	for m := range c.members {
 		m.Resume()
 	}
