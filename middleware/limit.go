@@ -1,0 +1,171 @@
+package middleware
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ration/ration/internal/ledger"
+	"github.com/ration/ration/quota"
+)
+
+// faultInterval is the least time between two logged faults of the Ledger.
+const faultInterval = 10 * time.Second
+
+// A Limit admits a call only if all of its limits have room, and then charges
+// it to all of them. It answers others with 429, a problem in the form of RFC
+// 9457, and a Retry-After at which there is room. Every reply tells what is
+// left, in X-RateLimit-Limit, -Remaining and -Reset and in the IETF's RateLimit
+// and RateLimit-Policy.
+//
+// It is safe for concurrent use. It starts no goroutine and needs no closing.
+type Limit struct {
+	config LimitConfig
+	plans  *plans
+
+	strayTier, strayProxy sync.Once    // warnings
+	faultLogged           atomic.Int64 // in Unix nanoseconds
+}
+
+// NewLimit checks config and returns a Limit.
+func NewLimit(config LimitConfig) (*Limit, error) {
+	config, err := config.checked()
+	if err != nil {
+		return nil, fmt.Errorf("limit: %w", err)
+	}
+	plans, err := newPlans(&config)
+	if err != nil {
+		return nil, fmt.Errorf("limit: %w", err)
+	}
+	if config.Ledger == nil {
+		config.Ledger = ledger.NewMemory(config.MaxCounts)
+	}
+	return &Limit{config: config, plans: plans}, nil
+}
+
+// Handler returns next behind the limits. All handlers of one Limit share its
+// counts.
+func (l *Limit) Handler(next http.Handler) http.Handler {
+	hasBypass := l.config.Bypass.Secrets != nil || len(l.config.Bypass.Ranges) > 0
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		who, p := l.identify(r)
+		if !who.keyed || p.byAddress || hasBypass {
+			who.addr, who.certain = l.config.address(r)
+		}
+		free := false
+		if hasBypass {
+			r, free = l.bypasses(r, who)
+		}
+		if len(p.policies) == 0 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		g, err := l.config.Ledger.Take(r.Context(), l.plans.claim(p, &who, free))
+		if err == nil && len(g.Meters) == len(p.policies) {
+			p.publish(w.Header(), &g)
+		}
+		switch {
+		case free || err == nil && g.OK:
+			next.ServeHTTP(w, r)
+		case err != nil:
+			l.fail(r.Context(), w, err)
+		default:
+			l.adviseOnProxy(r, &who)
+			p.refuse(w, &g)
+		}
+	})
+}
+
+// A callerID is a hash of a key, or an address.
+type callerID [16]byte
+
+func (id callerID) String() string { return hex.EncodeToString(id[:]) }
+
+// A caller is who makes a request.
+type caller struct {
+	key   callerID
+	keyed bool
+	// addr is looked up only where it is needed. Unless certain, it is that of
+	// a proxy and not of whom the proxy serves.
+	addr    netip.Addr
+	certain bool
+}
+
+// identify returns r's caller, without the address, and what applies to r.
+func (l *Limit) identify(r *http.Request) (who caller, _ *plan) {
+	route, _ := l.plans.routes.Find(r)
+	if l.config.Caller != nil {
+		if key, tier := l.config.Caller(r); key != "" && tier != "" {
+			if plans, ok := l.plans.tiers[tier]; ok {
+				var room [128]byte
+				sum := sha256.Sum256(append(room[:0], key...))
+				return caller{key: callerID(sum[:]), keyed: true}, &plans[route]
+			}
+			l.strayTier.Do(func() {
+				// Not the name itself, which is the key if the results were swapped.
+				l.config.Logger.WarnContext(r.Context(), "limit: Caller returned a tier that is not in Tiers, so that caller is counted by address")
+			})
+		}
+	}
+	return who, &l.plans.tiers[""][route]
+}
+
+// claim charges a call to p. A free one only asks what is left.
+func (ps *plans) claim(p *plan, who *caller, free bool) ledger.Claim {
+	var rooms [2][33]byte
+	var address []byte
+	if !who.keyed || p.byAddress {
+		id := subscriber(who.addr)
+		address = hex.AppendEncode(append(rooms[0][:0], 'a'), id[:])
+	}
+	own := address
+	if who.keyed {
+		own = hex.AppendEncode(append(rooms[1][:0], 'k'), who.key[:])
+	}
+	// The ID lets a store see that it has been sent a claim twice.
+	c := ledger.Claim{Group: ps.group, ID: rand.Uint64() >> 11, Meters: make([]ledger.Meter, len(p.policies))}
+	if !ps.shared {
+		c.Group += string(own)
+	}
+	for i := range c.Meters {
+		m := &c.Meters[i]
+		switch *m = p.policies[i].meter; p.policies[i].Scope {
+		case quota.PerCredential:
+			m.Key += string(own)
+		case quota.PerAddress:
+			m.Key += string(address)
+		case quota.PerAPI:
+		}
+		if free {
+			m.Cost = 0
+		}
+	}
+	return c
+}
+
+// fail answers a call that could not be counted.
+func (l *Limit) fail(ctx context.Context, w http.ResponseWriter, err error) {
+	last, now := l.faultLogged.Load(), time.Now().UnixNano()
+	if ctx.Err() == nil && now-last >= int64(faultInterval) && l.faultLogged.CompareAndSwap(last, now) {
+		l.config.Logger.ErrorContext(ctx, "limit: the ledger fails, so calls are refused", "error", err)
+	}
+	w.Header().Set("Retry-After", "1")
+	writeProblem(w, problem{Status: http.StatusServiceUnavailable, Detail: "the call could not be counted: try again"})
+}
+
+// adviseOnProxy warns once if all callers behind a proxy seem to share its count.
+func (l *Limit) adviseOnProxy(r *http.Request, who *caller) {
+	if !who.keyed && !who.certain && (!who.addr.IsValid() || who.addr.IsPrivate() || who.addr.IsLoopback()) {
+		l.strayProxy.Do(func() {
+			l.config.Logger.WarnContext(r.Context(), "limit: callers behind a proxy are counted as one; "+
+				"list it in TrustedProxies, and name the header that it sets in ForwardedHeader", "proxy", who.addr.String())
+		})
+	}
+}
