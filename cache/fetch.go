@@ -57,6 +57,9 @@ func (f *fetch) fetch(req *http.Request) (*http.Response, error) {
 			_ = resp.Body.Close()
 		}
 		resp = reply.New(req, f.have.Status, conditional.Merge(f.have.Header, resp.Header), f.have.body)
+		if tag := sent.Header.Get("If-None-Match"); tag != "" {
+			resp.Header.Set("Etag", tag) // it may have been worked out anew
+		}
 		f.personal = f.have.Personal
 		work.Note(func(r *call.Report) { r.Revalidated = true })
 	}

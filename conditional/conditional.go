@@ -40,8 +40,13 @@ func Merge(stored, notModified http.Header) http.Header {
 	merged.Del("Date")
 	for name, values := range notModified {
 		switch name {
-		case "Content-Length", "Content-Encoding", "Content-Range", "Transfer-Encoding":
+		case "Content-Length", "Content-Encoding", "Content-Range", "Transfer-Encoding", "Content-Md5", "Content-Digest":
 			// These describe the stored bytes, which have not changed.
+		case "Etag":
+			// So does this. Some servers tag a 304 as if it were not compressed.
+			if len(merged[name]) == 0 {
+				merged[name] = slices.Clone(values)
+			}
 		default:
 			merged[name] = slices.Clone(values)
 		}

@@ -46,10 +46,10 @@ func TestNotModified(t *testing.T) {
 }
 
 func TestMergeTakesAllButWhatDescribesTheBytes(t *testing.T) {
-	stored := header("Content-Length: 9", "Content-Encoding: br", "Link: old", "Age: 5", "X-Kept: 1")
+	stored := header("Content-Length: 9", "Content-Encoding: br", "Etag: a-br", "Link: old", "Age: 5", "X-Kept: 1")
 	before := stored.Clone()
-	got := conditional.Merge(stored, header("Content-Length: 0", "Content-Encoding: gzip", "Link: new"))
-	if want := header("Content-Length: 9", "Content-Encoding: br", "Link: new", "X-Kept: 1"); !reflect.DeepEqual(got, want) {
+	got := conditional.Merge(stored, header("Content-Length: 0", "Content-Encoding: gzip", "Etag: a", "Link: new"))
+	if want := header("Content-Length: 9", "Content-Encoding: br", "Etag: a-br", "Link: new", "X-Kept: 1"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	if !reflect.DeepEqual(stored, before) {
