@@ -61,7 +61,7 @@ func TestHowLongAReplyStaysFresh(t *testing.T) {
 		{rule: cache.Rule{TTL: hour, IgnoreNoStore: true}, headers: "Cache-Control: no-store", want: hour},
 		{rule: cache.Rule{TTL: hour}, status: 503},
 		{rule: cache.Rule{AlwaysAsk: true}, headers: "Cache-Control: max-age=600"},
-		{rule: cache.Rule{TTLHeader: "X-Poll-Interval"}, headers: "X-Poll-Interval: 120", want: 2 * minute},
+		{rule: cache.Rule{Revalidation: cache.Revalidation{PollHeader: "X-Poll-Interval"}}, headers: "X-Poll-Interval: 120", want: 2 * minute},
 
 		{standard: true},
 		{standard: true, headers: "Cache-Control: max-age=5", want: 5 * second},
