@@ -1,0 +1,212 @@
+package quota
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ration/ration/internal/ledger"
+)
+
+const (
+	// maxBuckets bounds what a process knows beside the Ledger, which keeps the
+	// counts.
+	maxBuckets  = 20_000
+	maxGauges   = 256 // of one bucket
+	shortPeriod = time.Minute
+)
+
+// An account is one quota key at one API.
+type account struct{ api, key string }
+
+type bucketID struct {
+	account
+	class string
+}
+
+// A bucket is what this process knows of one quota.
+type bucket struct {
+	bucketID
+	group, meter, keyMeter string // as the Ledger knows them
+
+	inFlight    int
+	admitted    uint64 // numbers its calls
+	slowest     time.Duration
+	pausedUntil time.Time
+	longWait    time.Time // the end of the last one that was logged
+	pace        pace
+
+	// announced are limits of which replies tell the size but not what is left.
+	announced []count
+	// typical is what a call of unstated cost spends, where the API counts points.
+	typical float64
+	// grains holds for each learned quota a divisor of all that was seen spent.
+	grains  map[string]int64
+	learned []Usage
+	gauges  map[count]*gauge
+}
+
+// A gauge is a count's meter, and how it stood when it was last seen.
+type gauge struct {
+	meter ledger.Meter
+	usage Usage
+}
+
+// bucket needs t.mu.
+func (t *Transport) bucket(id bucketID) *bucket {
+	b, ok := t.buckets.Get(id)
+	if !ok {
+		b = &bucket{
+			bucketID: id, group: meterKey(id.api), keyMeter: meterKey("key", id.api, id.key),
+			meter: meterKey("learned", id.api, id.key, id.class),
+		}
+		t.buckets.Add(id, b)
+	}
+	return b
+}
+
+func (b *bucket) meterOf(c count, address string) ledger.Meter {
+	if g := b.gauges[c]; g != nil {
+		return g.meter
+	}
+	owner := [...]string{PerCredential: b.key, PerAddress: address, PerAPI: ""}[c.Scope]
+	m := ledger.Meter{
+		Key:   meterKey("count", b.api, owner, c.among, c.String()),
+		Limit: int64(c.Calls), Period: inMillis(c.Per), Burst: int64(c.Burst),
+	}
+	switch {
+	case c.inFlight:
+		m.Kind = ledger.Concurrent
+	case c.Fixed:
+		m.Kind = ledger.Fixed
+	case c.Burst > 0:
+		m.Kind = ledger.Token
+	}
+	if b.gauges == nil || len(b.gauges) == maxGauges {
+		b.gauges = map[count]*gauge{}
+	}
+	b.gauges[c] = &gauge{m, Usage{
+		Name: strings.TrimSpace(c.among + " " + c.String()), Limit: m.Capacity(), Remaining: m.Capacity(), Window: c.Per,
+	}}
+	return m
+}
+
+// see notes how a grant found s's meters.
+func (s *seat) see(g *ledger.Grant, now time.Time) {
+	b := s.bucket
+	for i, c := range s.counts {
+		if gauge := b.gauges[c]; gauge != nil && firstCount+i < len(g.Meters) {
+			status := g.Meters[firstCount+i]
+			// A hold is not debited yet, and will take a period to come back.
+			reset := millis(status.Reset)
+			if g.OK && !c.Fixed && c.Burst == 0 || reset == 0 {
+				reset = c.Per
+			}
+			gauge.usage.Remaining, gauge.usage.Reset = status.Left, now.Add(reset)
+		}
+	}
+	if g.Paused {
+		b.pausedUntil = now.Add(millis(g.Least))
+	}
+	b.learned = b.learned[:0]
+	for _, q := range g.Quotas {
+		b.learned = append(b.learned, Usage{
+			Name: quotaLabel(q.Name), Limit: q.Limit, Remaining: max(int64(q.Left), 0),
+			Reset: now.Add(millis(q.Reset)), Window: millis(q.Window),
+		})
+	}
+}
+
+// Bucket describes the calls to one class of endpoints that spend one quota.
+type Bucket struct {
+	API string `json:"api"`
+	// Name is the class of endpoints. It is empty for the API's main one.
+	Name string `json:"name"`
+	// Key tells quota keys apart by the start of a hash. It is empty for calls
+	// without a credential.
+	Key string `json:"key"`
+	// Queued calls wait for admission, the first since Oldest ago.
+	Queued   int           `json:"queued"`
+	Oldest   time.Duration `json:"oldest"`
+	InFlight int           `json:"in_flight"`
+	// PausedUntil is zero unless a refusal has paused the bucket.
+	PausedUntil time.Time `json:"paused_until,omitzero"`
+	// Quotas are its configured and learned limits, sorted by name.
+	Quotas []Usage `json:"quotas"`
+}
+
+// Usage is how one limit stood when this process last made a call.
+type Usage struct {
+	// Name is a configured limit's text, or the API's name for a learned one.
+	Name      string `json:"name"`
+	Limit     int64  `json:"limit"`
+	Remaining int64  `json:"remaining"`
+	// Reset is when what has been spent is back. Once that has passed it is zero,
+	// and Remaining is Limit.
+	Reset time.Time `json:"reset,omitzero"`
+	// Window is the period. For a learned limit it may be an estimate.
+	Window time.Duration `json:"window"`
+}
+
+// usage lists b's limits as they stand at now.
+func (b *bucket) usage(now time.Time) []Usage {
+	all := slices.Clone(b.learned)
+	for c, g := range b.gauges {
+		if !c.inFlight {
+			all = append(all, g.usage)
+		}
+	}
+	for i := range all {
+		if u := &all[i]; !u.Reset.After(now) {
+			u.Remaining, u.Reset = u.Limit, time.Time{}
+		}
+	}
+	return all
+}
+
+// room is the least share that is left of any of b's limits.
+func (b *bucket) room(now time.Time) float64 {
+	if b.pausedUntil.After(now) {
+		return -1
+	}
+	least := 1 / float64(1+b.inFlight) // for one that nothing is known of
+	for i, u := range b.usage(now) {
+		if share := float64(u.Remaining) / float64(u.Limit); i == 0 || share < least {
+			least = share
+		}
+	}
+	return least
+}
+
+// Buckets describes the buckets in use, sorted by API, name and key. It does not
+// ask the Ledger.
+func (t *Transport) Buckets() []Bucket {
+	now := time.Now()
+	t.mu.Lock()
+	all := make([]Bucket, 0, t.buckets.Len())
+	places := make(map[bucketID]int, t.buckets.Len())
+	for _, b := range t.buckets.Values() {
+		view := Bucket{API: b.api, Name: b.class, Key: b.key[:min(len(b.key), 8)], InFlight: b.inFlight, Quotas: b.usage(now)}
+		if b.pausedUntil.After(now) {
+			view.PausedUntil = b.pausedUntil
+		}
+		places[b.bucketID], all = len(all), append(all, view)
+	}
+	for _, l := range t.lanes {
+		if i, ok := places[l.seats[0].bucket.bucketID]; ok {
+			all[i].Queued += len(l.waiters)
+			for _, w := range l.waiters {
+				all[i].Oldest = max(all[i].Oldest, now.Sub(w.since))
+			}
+		}
+	}
+	t.mu.Unlock()
+	for _, b := range all {
+		slices.SortFunc(b.Quotas, func(a, b Usage) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	slices.SortFunc(all, func(a, b Bucket) int {
+		return cmp.Or(cmp.Compare(a.API, b.API), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Key, b.Key))
+	})
+	return all
+}
