@@ -137,6 +137,11 @@ func CheckTemplate(pattern, template string) error {
 	if !strings.HasPrefix(template, "/") || strings.ContainsAny(wildcard.ReplaceAllString(template, ""), "{}?# ") {
 		return fmt.Errorf("%.80q is not a path such as /users/{id}/orders or /users/*", template)
 	}
+	return CheckWildcards(pattern, template)
+}
+
+// CheckWildcards reports a wildcard in template that pattern does not have.
+func CheckWildcards(pattern, template string) error {
 	for _, w := range wildcard.FindAllString(template, -1) {
 		if w == "{$}" || !strings.Contains(pattern, w) && !strings.Contains(pattern, w[:len(w)-1]+"...}") {
 			return fmt.Errorf("%s is not a wildcard of %q", w, pattern)
