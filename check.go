@@ -10,6 +10,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/ration/ration/internal/routes"
+	"github.com/ration/ration/quota"
+	"github.com/ration/ration/retry"
 )
 
 const (
@@ -63,10 +65,11 @@ func (a *API) root() (*url.URL, error) {
 
 // check reports the first wrong setting outside URL and Routes.
 func (a *API) check() error {
-	for i, limit := range a.Limits {
-		if err := limit.Validate(); err != nil {
-			return under(fmt.Sprintf("limits[%d]", i), err)
-		}
+	if err := checkPacing(a.quotaRule(), a.Retry); err != nil {
+		return err
+	}
+	if err := a.Revalidation.Validate(); err != nil {
+		return under("revalidation", err)
 	}
 	switch {
 	case a.MaxWait < 0:
@@ -92,6 +95,12 @@ func (a *API) check() error {
 
 // check reports the first wrong setting outside Match and Batch.
 func (r *Route) check() error {
+	if err := checkPacing(r.quotaRule(), r.Retry); err != nil {
+		return err
+	}
+	if err := routes.CheckWildcards(r.Match, r.Bucket); err != nil {
+		return under("bucket", err)
+	}
 	if r.IgnoreNoStore && r.TTL <= 0 {
 		return wrong("ignore_no_store", "it needs a ttl")
 	}
@@ -107,6 +116,19 @@ func (r *Route) check() error {
 		if err := routes.CheckTemplate(r.Match, path); err != nil {
 			return under(fmt.Sprintf("invalidates[%d]", i), err)
 		}
+	}
+	return nil
+}
+
+// checkPacing reports the first wrong setting of those for quota and retries.
+func checkPacing(rule *quota.Rule, policy retry.Policy) error {
+	if err := rule.Validate(); err != nil {
+		name, text, _ := strings.Cut(err.Error(), ": ")
+		return wrong(name, "%s", text)
+	}
+	if err := policy.Validate(); err != nil {
+		name, text, _ := strings.Cut(err.Error(), ": ")
+		return wrong("retry."+name, "%s", text)
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/ration/ration/cache"
 	"github.com/ration/ration/internal/readonly"
 	"github.com/ration/ration/quota"
+	"github.com/ration/ration/retry"
 )
 
 // Off turns off an API's MinTTL or MaxStale, or a Route's TTL.
@@ -50,12 +51,45 @@ type API struct {
 	// belongs to the API with the longest URL that it lies below. "*" stands for
 	// every host that no other API names.
 	URL string `yaml:"url"`
+	// Preset names built-in settings that stand in for those left unset here:
+	// anthropic, discord, github, gitlab, google, hubspot, openai, shopify, slack
+	// or stripe. The default is the preset of the URL's host, if it has one;
+	// "none" turns that off.
+	Preset string `yaml:"preset"`
+
 	// Limits are the API's rate limits. Those that it announces in its replies
 	// need not be listed.
 	Limits []quota.Limit `yaml:"limits"`
 	// MaxWait is how long a call may wait for quota. The default is an hour, and
 	// ten seconds for an interactive call.
 	MaxWait time.Duration `yaml:"max_wait"`
+	// MaxInFlight caps the calls under way at once, for each quota key.
+	MaxInFlight int `yaml:"max_in_flight"`
+	// QuotaKey names whose quota a request spends. The default is its identity.
+	QuotaKey quota.Key `yaml:"quota_key"`
+	// BucketField is a path into a request's JSON body, such as "model". Each
+	// value there has a quota of its own.
+	BucketField string `yaml:"bucket_field"`
+	// Pool holds credentials that are one identity, as values of the header
+	// PoolHeader, by default Authorization. Each call goes out with the one that
+	// has most quota left. Use it only where the API's terms allow it.
+	Pool       []string `yaml:"-"`
+	PoolHeader string   `yaml:"-"`
+
+	// CostHeader is a reply's header, and CostField a path into its JSON body,
+	// that says what the call cost.
+	CostHeader string `yaml:"cost_header"`
+	CostField  string `yaml:"cost_field"`
+	// RefusalStatuses mean a refusal as 429 does, such as nginx's 503.
+	RefusalStatuses []int `yaml:"refusal_statuses"`
+	// RefusalInBody has replies with status 200 searched for a refusal, as those
+	// of a GraphQL endpoint always are.
+	RefusalInBody bool `yaml:"refusal_in_body"`
+	// ResetMillis says that a reset header counts milliseconds from now.
+	ResetMillis bool `yaml:"reset_millis"`
+	// Retry says what is sent again. In [ModeStandard] nothing is, unless
+	// Attempts is set.
+	Retry retry.Policy `yaml:"retry"`
 
 	// MinTTL is how long a successful read stays fresh at least, unless the API
 	// forbids it. The default is the shortest limit period: up to an hour if it
@@ -64,6 +98,8 @@ type API struct {
 	// MaxStale is how long after it expired a reply may stand in while the API
 	// fails or its quota is spent. The default is ten minutes.
 	MaxStale time.Duration `yaml:"max_stale"`
+	// Revalidation is how the API treats conditional requests.
+	Revalidation cache.Revalidation `yaml:"revalidation"`
 
 	// Partition names who asks, in place of Authorization and PartitionHeaders.
 	Partition Partition `yaml:"partition"`
@@ -81,6 +117,21 @@ type Route struct {
 	// Match is a pattern of [http.ServeMux] below the API's URL, without a host,
 	// such as "GET /users/{id}". The most specific route wins.
 	Match string `yaml:"match"`
+
+	// Limits and MaxInFlight hold for this route, on top of the API's.
+	Limits      []quota.Limit `yaml:"limits"`
+	MaxInFlight int           `yaml:"max_in_flight"`
+	// Bucket names a class of endpoints with a quota of its own, which is learned
+	// and paused apart from the rest. It may use the wildcards of Match, as in
+	// "channel-{id}". Routes with the same Bucket share their Limits.
+	Bucket string `yaml:"bucket"`
+	// BucketField replaces the API's.
+	BucketField string `yaml:"bucket_field"`
+	// Cost is the quota that a call is expected to spend. The default is 1; with
+	// -1 it spends none and never waits.
+	Cost int `yaml:"cost"`
+	// Retry replaces the API's settings of the same names.
+	Retry retry.Policy `yaml:"retry"`
 
 	// TTL is how long a successful read stays fresh, whatever the API says short
 	// of no-store. With Off every read asks the API and none is answered stale.

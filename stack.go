@@ -14,24 +14,9 @@ import (
 	"github.com/ration/ration/internal/call"
 	"github.com/ration/ration/internal/identity"
 	"github.com/ration/ration/internal/routes"
+	"github.com/ration/ration/quota"
+	"github.com/ration/ration/retry"
 )
-
-// api is an API's part of the stack.
-type api struct {
-	host, path string // host is empty for any
-	name       string // in the accounts; empty if each host counts apart
-	maxWait    time.Duration
-	routes     *routes.Table[*route]
-	other      *route // for requests that match no route
-}
-
-// route is the way of the requests that match one pattern.
-type route struct {
-	api   *api
-	match string
-	rule  cache.Rule
-	next  http.RoundTripper // what lies below the cache
-}
 
 // New returns a Transport, or a [*ConfigError] that names the wrong setting.
 func New(c Config) (*Transport, error) {
@@ -39,7 +24,7 @@ func New(c Config) (*Transport, error) {
 		return nil, err
 	}
 	c.Base = cmp.Or(c.Base, http.DefaultTransport)
-	t := &Transport{standard: c.Mode == ModeStandard, since: time.Now()}
+	t := &Transport{standard: c.Mode == ModeStandard, hosts: map[string][]*api{}, since: time.Now()}
 	if err := t.assemble(&c); err != nil {
 		_ = t.Close()
 		return nil, err
@@ -47,19 +32,23 @@ func New(c Config) (*Transport, error) {
 	return t, nil
 }
 
+// assemble makes the layers from the bottom up: quota, retry, each route's
+// batching, and the cache.
 func (t *Transport) assemble(c *Config) (err error) {
-	apis := c.APIs
-	if !slices.ContainsFunc(apis, func(a API) bool { return a.URL == anyHost }) {
-		apis = append(slices.Clip(apis), API{URL: anyHost})
+	t.quota, err = quota.New(quota.Config{Base: c.Base, RulesFor: t.quotaRules, Ledger: c.Store, Logger: c.Logger})
+	if err != nil {
+		return err
 	}
-	for i := range apis {
-		if err := t.addAPI(c, &apis[i]); err != nil {
-			return under(fmt.Sprintf("apis[%d]", i), err)
-		}
-	}
-	slices.SortStableFunc(t.apis, func(a, b *api) int {
-		return cmp.Or(cmp.Compare(len(b.path), len(a.path)), cmp.Compare(len(b.host), len(a.host)))
+	t.layers = append(t.layers, t.quota)
+	t.retry, err = retry.New(retry.Config{
+		Base: t.quota, PolicyFor: func(req *http.Request) *retry.Policy { return &t.route(req).retry }, Logger: c.Logger,
 	})
+	if err != nil {
+		return err
+	}
+	if err := t.addAPIs(c); err != nil {
+		return err
+	}
 	t.maxBody = cmp.Or(c.MaxBody, call.DefaultMaxBody)
 	t.cache, err = cache.New(cache.Config{
 		Base: below{t}, Standard: t.standard, Store: c.Store, MaxBytes: c.MaxBytes, MaxBody: c.MaxBody, Logger: c.Logger,
@@ -70,60 +59,147 @@ func (t *Transport) assemble(c *Config) (err error) {
 	return err
 }
 
-func (t *Transport) addAPI(c *Config, settings *API) error {
-	root, err := settings.root()
-	if err != nil {
-		return err
+func (t *Transport) addAPIs(c *Config) error {
+	apis := c.APIs
+	if !slices.ContainsFunc(apis, func(a API) bool { return a.URL == anyHost }) {
+		apis = append(slices.Clip(apis), API{URL: anyHost})
 	}
-	if err := settings.check(); err != nil {
-		return err
-	}
-	a := &api{
-		host: identity.Host(root), path: root.Path, maxWait: settings.MaxWait,
-		routes: routes.New[*route](root.EscapedPath()),
-	}
-	a.name = a.host + a.path
-	if i := slices.IndexFunc(t.apis, func(b *api) bool { return b.name == a.name }); i >= 0 {
-		return wrong("url", "apis[%d] has the same: merge the two", i)
-	}
-	a.other = &route{api: a, rule: settings.cacheRule(), next: counted{c.Base}}
-	for i := range settings.Routes {
-		if err := t.addRoute(c, a, root, &settings.Routes[i]); err != nil {
-			return under(fmt.Sprintf("routes[%d]", i), err)
+	known := presets()
+	var others *API
+	seen := map[string]int{}
+	for i := range apis {
+		a, err := t.namedAPI(c, &apis[i], known)
+		if err == nil && seen[a.name] > 0 {
+			err = wrong("url", "apis[%d] has the same: merge the two", seen[a.name]-1)
 		}
+		if err != nil {
+			return under(fmt.Sprintf("apis[%d]", i), err)
+		}
+		if seen[a.name] = i + 1; a.host == "" {
+			others = &apis[i]
+		}
+		t.add(a)
 	}
-	a.routes.Seal()
-	t.apis = append(t.apis, a)
+	if others.Preset != "" {
+		return nil
+	}
+	// What the APIs leave of a preset's host gets it, under the settings for "*".
+	for i := range known {
+		a, err := t.newAPI(c, others, &url.URL{}, &known[i])
+		if err != nil {
+			return err
+		}
+		a.host = known[i].URL
+		t.add(a)
+	}
 	return nil
 }
 
-func (a *API) cacheRule() cache.Rule {
-	r := cache.Rule{
-		MinTTL: a.MinTTL, MaxStale: a.MaxStale, Partition: a.Partition,
-		PartitionHeaders: slices.Clone(a.PartitionHeaders), IgnoreHeaders: slices.Clone(a.IgnoreHeaders),
-	}
-	for _, limit := range a.Limits {
-		r.Window = min(cmp.Or(r.Window, limit.Per), limit.Per)
-	}
-	return r
-}
-
-func (t *Transport) addRoute(c *Config, a *api, root *url.URL, settings *Route) error {
-	r := *a.other
-	r.match = strings.Join(strings.Fields(settings.Match), " ")
-	if err := a.routes.Add(r.match, &r); err != nil {
-		return under("match", err)
+// namedAPI checks an API's settings and gives it its preset.
+func (t *Transport) namedAPI(c *Config, settings *API, known []API) (*api, error) {
+	root, err := settings.root()
+	if err != nil {
+		return nil, err
 	}
 	if err := settings.check(); err != nil {
-		return err
+		return nil, err
 	}
-	r.rule.TTL, r.rule.AlwaysAsk = max(settings.TTL, 0), settings.TTL < 0
-	r.rule.IgnoreNoStore, r.rule.InvalidateOwn = settings.IgnoreNoStore, settings.InvalidateOwn
-	if settings.ReadOnly != nil {
-		r.rule.ReadOnly, r.rule.Cacheable = settings.ReadOnly.rule().IsRead, settings.ReadOnly.rule().Cacheable
+	preset, err := choosePreset(known, settings.Preset, identity.Host(root))
+	if err != nil {
+		return nil, under("preset", err)
 	}
-	if len(settings.Invalidates) > 0 {
-		templates := slices.Clone(settings.Invalidates)
+	return t.newAPI(c, settings, root, preset)
+}
+
+func (t *Transport) newAPI(c *Config, own *API, root *url.URL, preset *API) (*api, error) {
+	settings := inherit(*own, *preset)
+	if t.standard {
+		settings.Retry.Attempts = cmp.Or(settings.Retry.Attempts, 1)
+	}
+	a := &api{
+		host: identity.Host(root), path: root.Path, maxWait: settings.MaxWait, quota: settings.quotaRule(),
+		routes: routes.New[int](root.EscapedPath()), presetRoutes: routes.New[int](root.EscapedPath()),
+	}
+	a.name = a.host + a.path
+	if covers(preset.URL, a.host) {
+		a.presetRoutes = routes.New[int]("")
+	}
+	// The first of each stands for the requests that match no route.
+	ownRoutes, presetRoutes := append([]Route{{}}, own.Routes...), append([]Route{{}}, preset.Routes...)
+	for i := 1; i < len(presetRoutes); i++ {
+		if err := a.presetRoutes.Add(presetRoutes[i].Match, i); err != nil {
+			return nil, under("preset", err)
+		}
+	}
+	for i, r := range ownRoutes {
+		r.Match = strings.Join(strings.Fields(r.Match), " ")
+		var next http.RoundTripper = t.retry
+		if i > 0 {
+			var err error
+			if next, err = t.addRoute(c, a, root, &settings, &r, i); err != nil {
+				return nil, under(fmt.Sprintf("routes[%d]", i-1), err)
+			}
+		}
+		ways := make([]route, len(presetRoutes))
+		for j := range ways {
+			ways[j] = a.newRoute(&settings, r, presetRoutes[j], next)
+		}
+		a.ways = append(a.ways, ways)
+	}
+	a.routes.Seal()
+	a.presetRoutes.Seal()
+	return a, nil
+}
+
+// addRoute checks one of the user's routes, and returns what lies below the
+// cache on it.
+func (t *Transport) addRoute(c *Config, a *api, root *url.URL, settings *API, r *Route, index int) (http.RoundTripper, error) {
+	if err := a.routes.Add(r.Match, index); err != nil {
+		return nil, under("match", err)
+	}
+	if err := r.check(); err != nil || r.Batch == nil {
+		return t.retry, err
+	}
+	batcher, err := batch.New(batch.Config{
+		// Without the host, which has been matched in all its spellings.
+		Base: t.retry, Admit: t.quota.Reserve, URL: root.EscapedPath(), Match: r.Match, Rule: *r.Batch,
+		Ignored: slices.Clone(settings.IgnoreHeaders), Logger: c.Logger,
+	})
+	if err != nil {
+		return nil, under("batch", err)
+	}
+	t.layers = append(t.layers, batcher)
+	return batcher, nil
+}
+
+// newRoute returns the way of the requests that match both a route of the
+// user's and one of the preset's. Either may be empty.
+func (a *api) newRoute(settings *API, own, preset Route, next http.RoundTripper) route {
+	both := inherit(own, preset)
+	r := route{api: a, match: own.Match, next: next, retry: inherit(both.Retry, settings.Retry)}
+	r.retry.Statuses = slices.Clone(r.retry.Statuses)
+
+	if own.Limits != nil {
+		preset.Limits = nil
+	}
+	if own.MaxInFlight != 0 {
+		preset.MaxInFlight = 0
+	}
+	r.quota = []*quota.Rule{a.quota, preset.quotaRule(), own.quotaRule()}
+
+	r.rule = cache.Rule{
+		MinTTL: settings.MinTTL, MaxStale: settings.MaxStale, Revalidation: settings.Revalidation,
+		Partition: settings.Partition, PartitionHeaders: slices.Clone(settings.PartitionHeaders),
+		IgnoreHeaders: slices.Clone(settings.IgnoreHeaders), TTL: max(both.TTL, 0), AlwaysAsk: both.TTL < 0,
+		IgnoreNoStore: both.IgnoreNoStore, InvalidateOwn: both.InvalidateOwn,
+	}
+	for _, limit := range slices.Concat(settings.Limits, own.Limits) {
+		r.rule.Window = min(cmp.Or(r.rule.Window, limit.Per), limit.Per)
+	}
+	if both.ReadOnly != nil {
+		r.rule.ReadOnly, r.rule.Cacheable = both.ReadOnly.rule().IsRead, both.ReadOnly.rule().Cacheable
+	}
+	if templates := slices.Clone(own.Invalidates); len(templates) > 0 {
 		r.rule.Invalidates = func(write *http.Request) []string {
 			paths := a.routes.Fill(write, templates)
 			for i := range paths {
@@ -132,50 +208,20 @@ func (t *Transport) addRoute(c *Config, a *api, root *url.URL, settings *Route) 
 			return paths
 		}
 	}
-	if settings.Batch != nil {
-		batcher, err := batch.New(batch.Config{
-			// Without the host, which has been matched in all its spellings.
-			Base: r.next, URL: root.EscapedPath(), Match: r.match, Rule: *settings.Batch,
-			Ignored: r.rule.IgnoreHeaders, Logger: c.Logger,
-		})
-		if err != nil {
-			return under("batch", err)
-		}
-		r.next, t.layers = batcher, append(t.layers, batcher)
-	}
-	return nil
+	return r
 }
 
-// route finds the way of a request.
-func (t *Transport) route(req *http.Request) *route {
-	host, path := "", req.URL.Path
-	if len(t.apis) > 1 {
-		host = identity.Host(req.URL)
+func (a *API) quotaRule() *quota.Rule {
+	return &quota.Rule{
+		Limits: slices.Clone(a.Limits), MaxInFlight: a.MaxInFlight, QuotaKey: a.QuotaKey, BucketField: a.BucketField,
+		Pool: slices.Clone(a.Pool), PoolHeader: a.PoolHeader, CostHeader: a.CostHeader, CostField: a.CostField,
+		RefusalStatuses: slices.Clone(a.RefusalStatuses), RefusalInBody: a.RefusalInBody, ResetMillis: a.ResetMillis,
 	}
-	for _, a := range t.apis {
-		rest, below := strings.CutPrefix(path, a.path)
-		if a.host == "" || a.host == host && below && (a.path == "" || rest == "" || rest[0] == '/') {
-			if r, ok := a.routes.Find(req); ok {
-				return r
-			}
-			return a.other
-		}
-	}
-	panic("ration: a Transport must be made by New")
 }
 
-// below takes a request from the cache to the next layer of its route.
-type below struct{ t *Transport }
-
-func (b below) RoundTrip(req *http.Request) (*http.Response, error) {
-	return b.t.route(req).next.RoundTrip(req)
-}
-
-type counted struct{ base http.RoundTripper }
-
-func (c counted) RoundTrip(req *http.Request) (*http.Response, error) {
-	tally := call.From(req.Context()).Tally
-	tally.Add(call.Sent, 1)
-	tally.Add(call.Spent, 1)
-	return c.base.RoundTrip(req)
+func (r *Route) quotaRule() *quota.Rule {
+	return &quota.Rule{
+		Route: r.Match, Limits: slices.Clone(r.Limits), MaxInFlight: r.MaxInFlight,
+		Bucket: r.Bucket, BucketField: r.BucketField, Cost: r.Cost,
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/ration/ration/internal/account"
 	"github.com/ration/ration/internal/call"
 	"github.com/ration/ration/internal/reply"
+	"github.com/ration/ration/quota"
+	"github.com/ration/ration/retry"
 )
 
 // ErrClosed is the error of a request that meets a closed [Transport].
@@ -23,7 +25,10 @@ var ErrClosed = call.ErrClosed
 type Transport struct {
 	standard bool
 	maxBody  int64
-	apis     []*api // the longest URL first; the last takes any request
+	hosts    map[string][]*api // each with the longest path first
+	domains  []*api            // for the hosts that end in theirs; the last takes any
+	quota    *quota.Transport
+	retry    *retry.Transport
 	cache    *cache.Transport
 	layers   []io.Closer // from the bottom up
 	book     account.Book
@@ -58,7 +63,7 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 func outcome(ctx context.Context, c *call.Call, err error) call.Counter {
 	switch {
 	case err == nil:
-	case c.Err() != nil || errors.Is(err, ErrClosed):
+	case c.Err() != nil || errors.Is(err, ErrClosed) || errors.Is(err, quota.ErrWait) || errors.Is(err, quota.ErrQueueFull):
 		return call.Refused
 	case ctx.Err() != nil:
 		return call.Cancelled
