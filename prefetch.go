@@ -61,6 +61,10 @@ func (t *Transport) warm(ctx context.Context, url string, header http.Header) er
 	if header != nil {
 		req.Header = header.Clone()
 	}
+	rule := &t.route(req).rule
+	if t.cache.Cached(req, rule) != nil {
+		return nil
+	}
 	resp, err := t.RoundTrip(req)
 	if err != nil {
 		return err
@@ -76,7 +80,7 @@ func (t *Transport) warm(ctx context.Context, url string, header http.Header) er
 	if _, err := io.CopyN(io.Discard, resp.Body, t.maxBody+1); err != nil && err != io.EOF {
 		return err
 	}
-	if t.cache.Cached(req, &t.route(req).rule) == nil {
+	if t.cache.Cached(req, rule) == nil {
 		return fmt.Errorf("the reply does not stay fresh in the cache (Cache-Status: %.200s): give the route a ttl", resp.Header.Get("Cache-Status"))
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/ration/ration/internal/account"
 	"github.com/ration/ration/internal/call"
 	"github.com/ration/ration/internal/reply"
+	"github.com/ration/ration/internal/surge"
 	"github.com/ration/ration/quota"
 	"github.com/ration/ration/retry"
 )
@@ -50,7 +51,9 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 	c := call.New(ctx, r.api.maxWait)
 	line := t.line(req, r, &c.Options)
 	c.Tally = &line.Tally
-	defer func() { line.End(outcome(ctx, c, err), &c.Options) }()
+	if surge.From(ctx) == nil { // what is prefetched counts when it is read
+		defer func() { line.End(outcome(ctx, c, err), &c.Options) }()
+	}
 	if resp, err = t.cache.Do(req.WithContext(call.With(ctx, c)), &r.rule); err != nil {
 		return nil, err
 	}

@@ -267,3 +267,29 @@ func TestAnIDInNeitherListIsNotMissing(t *testing.T) {
 		a.wantAtMost(t, 3)
 	})
 }
+
+// lines is a Codec for an API that answers /users?ids=1+2 with a line each.
+type lines struct{}
+
+func (lines) Accepts(id string) bool { return strings.Trim(id, "0123456789") == "" }
+
+func (lines) Encode(req *http.Request, ids []string) error {
+	req.URL.RawQuery = "ids=" + strings.Join(ids, "+")
+	return nil
+}
+
+func (lines) Decode(body []byte, _ []string) (items []batch.Item, err error) {
+	for line := range strings.SplitSeq(string(body), "\n") {
+		id, item, _ := strings.Cut(line, "\t")
+		items = append(items, batch.Item{ID: id, Body: []byte(item)})
+	}
+	return items, nil
+}
+
+func TestACodecTakesAnyOtherShape(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := &api{handler: bulkIs(says(http.StatusOK, "2\t"+user("2")+"\n1\t"+user("1")))}
+		wantUsers(t, open(t, batch.Config{Base: a, Rule: batch.Rule{Path: "/users", Codec: lines{}}}), "ada", "1", "404", "2")
+		a.wantCalls(t, "/users/ada", "/users?ids=1+404+2")
+	})
+}

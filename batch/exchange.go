@@ -85,7 +85,7 @@ func (g *group) send(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	leg.ReadOnly = req.Method != http.MethodGet
+	leg.Bulk, leg.ReadOnly = true, req.Method != http.MethodGet
 	x.reply, err = g.t.base.RoundTrip(req.Clone(req.Context()))
 	x.report = leg.Report()
 	x.report.Outcome = call.Batched
@@ -93,7 +93,6 @@ func (g *group) send(x *exchange) error {
 		return err
 	}
 	defer x.reply.Body.Close()
-	leg.Tally.Add(call.BulkSpent, int64(max(leg.Items, leg.Cost, 1)))
 	x.personal = g.t.personal(sender.call, req, x.reply)
 	x.credentialed = x.personal && g.t.asker.AddedBelow(req, x.reply) != ""
 	if x.body, err = io.ReadAll(io.LimitReader(x.reply.Body, maxReplyBytes+1)); err != nil {

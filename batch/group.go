@@ -206,6 +206,7 @@ func (g *group) admit() (release func(), err error) {
 			return nil, err
 		}
 		defer closeBody(req)
+		leg.Bulk = true
 	}
 	if g.ticket, release, err = g.t.admit(req); err != nil {
 		report(g.everyone(), call.Report{Unsent: true})

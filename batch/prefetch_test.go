@@ -45,8 +45,8 @@ func TestAPrefetchedLoopTakesOneCallForEachFullBatch(t *testing.T) {
 				t.Fatalf("user %s: got %v", id, got)
 			}
 		}
-		if got := len(a.calls()); got != 100 {
-			t.Errorf("%d calls, want 100", got)
+		if s := rt.Stats(); len(a.calls()) != 100 || s.Sent != 100 || s.Requests != 10_000 {
+			t.Errorf("%d calls, want 100; the accounts say %+v", len(a.calls()), s.Counts)
 		}
 	})
 }

@@ -28,6 +28,7 @@ type route struct {
 	pattern                    *regexp.Regexp
 	bulkPath, bulkQuery        string
 	fixed                      url.Values // bulkQuery, parsed
+	readsJSON                  bool
 }
 
 // A target is what one request asks of the bulk endpoint.
@@ -69,7 +70,7 @@ func (r *route) compile(rule Rule) (err error) {
 		if err != nil {
 			return err
 		}
-		r.Codec = codec
+		r.Codec, r.readsJSON = codec, true
 		if r.Body != "" {
 			r.Keep = slices.Concat([]string{""}, r.Keep, codec.bodyParams)
 		}
@@ -137,7 +138,7 @@ func (r *route) compilePath() (err error) {
 
 // target reports what req asks for, and whether a bulk call can answer it.
 func (r *route) target(req *http.Request) (t target, ok bool) {
-	if !plainRead(req) || r.api.Host != "" && !strings.EqualFold(req.URL.Host, r.api.Host) {
+	if !plainRead(req) || r.readsJSON && !takesJSON(req.Header) || r.api.Host != "" && !strings.EqualFold(req.URL.Host, r.api.Host) {
 		return t, false
 	}
 	prefix := strings.TrimSuffix(r.api.EscapedPath(), "/")
@@ -159,6 +160,13 @@ func plainRead(req *http.Request) bool {
 		}
 	}
 	return (req.Method == http.MethodGet || req.Method == "") && (req.Body == nil || req.Body == http.NoBody)
+}
+
+// takesJSON reports whether a bulk call with these headers would get a JSON
+// list. PostgREST has a type that demands exactly one row.
+func takesJSON(h http.Header) bool {
+	accept := strings.ToLower(strings.Join(h["Accept"], ","))
+	return accept == "" || (strings.Contains(accept, "json") || strings.Contains(accept, "/*")) && !strings.Contains(accept, "pgrst.object")
 }
 
 func (r *route) readPath(t *target, prefix, path string) bool {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"time"
 )
 
@@ -109,13 +108,6 @@ type Item struct {
 // ErrRejected says that the API turned down a whole bulk call, as many do for
 // one malformed ID.
 var ErrRejected = errors.New("batch: the API rejected the bulk call")
-
-// Validate reports the first setting that is wrong for the route with the
-// pattern match.
-func (r Rule) Validate(match string) error {
-	_, err := newRoute(&url.URL{}, match, r)
-	return err
-}
 
 // withDefaults checks and completes the settings that a Codec does not replace.
 func (r Rule) withDefaults() (Rule, error) {

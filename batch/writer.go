@@ -261,10 +261,15 @@ func (w *Writer[T, R]) write(batch []*queued[T, R]) {
 	defer cancel()
 	defer context.AfterFunc(w.abort, cancel)()
 	var results []R
+	cutShort := true
 	guard(func() (err error) {
 		results, err = w.config.Write(ctx, items)
+		cutShort = ctx.Err() != nil && errors.Is(err, ctx.Err())
 		return err
 	}, func(err error) {
+		if cutShort {
+			err = fmt.Errorf("%w: %v", ErrUnknown, err)
+		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.conclude(batch, results, err)
