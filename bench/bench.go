@@ -43,10 +43,10 @@ func Run(ctx context.Context, c Config) error {
 	return c.run(ctx, supported(), false)
 }
 
-// supported leaves out the workloads that need pacing, prefetching or free 304s.
+// supported leaves out the workloads that need pacing or free 304s.
 func supported() []workload.Workload {
 	return slices.DeleteFunc(workload.All(), func(w workload.Workload) bool {
-		return w.API.Calls > 0 || w.API.Free304 || w.Name == "prefetch"
+		return w.API.Calls > 0 || w.API.Free304
 	})
 }
 

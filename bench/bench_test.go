@@ -43,7 +43,7 @@ func TestRationMeetsItsTargets(t *testing.T) {
 		if with.Refused > 0 || row.LeastSeconds > 0 && with.Seconds > 1.1*row.LeastSeconds {
 			t.Errorf("%s: %d refusals in %.2f s, and the least time is %.2f s", row.Name, with.Refused, with.Seconds, row.LeastSeconds)
 		}
-		if saved := own.Merging + own.Caching + own.Revalidating + own.Batching; own.Spent != with.Quota || saved != row.Without.Quota-with.Quota {
+		if saved := own.Merging + own.Caching + own.Revalidating + own.Batching - own.Overhead; own.Spent != with.Quota || saved != row.Without.Quota-with.Quota {
 			t.Errorf("%s: Ration's accounts are %+v, but the API charged %d in place of %d", row.Name, own, with.Quota, row.Without.Quota)
 		}
 		for _, out := range []*bytes.Buffer{&text, &page, &progress} {

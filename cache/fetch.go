@@ -84,7 +84,7 @@ func (f *fetch) lookAgain(req *http.Request, work *call.Call) (*http.Response, e
 	if f.ask.noStore {
 		return nil, nil
 	}
-	e := f.t.recall(&f.key, req, work.Stranger)
+	e := f.t.recallAgain(&f.key, req, work.Stranger)
 	if !f.judge(e).fresh && f.t.store != nil && !f.ask.noCache && !f.rule.AlwaysAsk {
 		release, err := f.t.store.Lease(req.Context(), f.key)
 		if err != nil && req.Context().Err() != nil {

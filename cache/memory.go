@@ -70,6 +70,19 @@ func (m *memory) get(key *Key) *entry {
 	return nil
 }
 
+// getAgain is get for a request that has already looked. Ristretto would take
+// each look for a missing key as one more use, and favour keys that are read once.
+func (m *memory) getAgain(key *Key) *entry {
+	m.mu.RLock()
+	_, found := m.main.GetTTL(key.short())
+	found = found || m.window[*key] != nil
+	m.mu.RUnlock()
+	if !found {
+		return nil
+	}
+	return m.get(key)
+}
+
 // set stores e in place of the key's entry. One that does not fit only removes
 // the other.
 func (m *memory) set(key *Key, e *entry, keep time.Duration) {

@@ -53,7 +53,7 @@ func (rd *read) lookUp() (*entry, verdict) {
 	if rd.ask.noStore {
 		return nil, verdict{}
 	}
-	e := rd.t.recall(&rd.key, rd.req, rd.call.Stranger)
+	e := rd.t.recallAgain(&rd.key, rd.req, rd.call.Stranger)
 	v := rd.judge(e)
 	if v.fresh || rd.t.store == nil {
 		return e, v

@@ -34,6 +34,11 @@ func (t *Transport) recall(key *Key, req *http.Request, stranger bool) *entry {
 	return choose(key, req, stranger, func(k Key) *entry { return t.memory.get(&k) })
 }
 
+// recallAgain is recall for a request that [Transport.Cached] has looked for.
+func (t *Transport) recallAgain(key *Key, req *http.Request, stranger bool) *entry {
+	return choose(key, req, stranger, func(k Key) *entry { return t.memory.getAgain(&k) })
+}
+
 // load returns the later of have and the Store's entry, and keeps it in memory.
 func (rd *read) load(req *http.Request, have *entry) *entry {
 	t, ctx := rd.t, req.Context()
@@ -65,7 +70,7 @@ func (t *Transport) loadKey(ctx context.Context, key Key, rd *read, position uin
 	if err != nil {
 		return nil
 	}
-	have := t.memory.get(&key)
+	have := t.memory.getAgain(&key)
 	if have != nil && !r.Received.After(have.Received) {
 		// Keep what this process knows of it: it may have voided it while the
 		// Store could not be told.
@@ -78,7 +83,7 @@ func (t *Transport) loadKey(ctx context.Context, key Key, rd *read, position uin
 
 // slotFor returns the key under which the given variant of rd's reply lies.
 func (rd *read) slotFor(r *record) Key {
-	if first := rd.t.memory.get(&rd.key); first != nil && first.Variant != r.Variant && slices.Equal(first.Vary, r.Vary) {
+	if first := rd.t.memory.getAgain(&rd.key); first != nil && first.Variant != r.Variant && slices.Equal(first.Vary, r.Vary) {
 		return extend(rd.key, "variant", r.Variant)
 	}
 	return rd.key
@@ -87,7 +92,7 @@ func (rd *read) slotFor(r *record) Key {
 // save stores e, unless a read that began later has stored its own.
 func (rd *read) save(ctx context.Context, e *entry) {
 	t, key := rd.t, rd.slotFor(&e.record)
-	if have := t.memory.get(&key); have != nil && have.Began.After(e.Began) && !have.Began.After(e.Received) {
+	if have := t.memory.getAgain(&key); have != nil && have.Began.After(e.Began) && !have.Began.After(e.Received) {
 		return
 	}
 	keep := t.keepFor(e, rd.rule)

@@ -43,6 +43,7 @@ func patterns(keys int) []pattern {
 			return skewed(read)
 		}},
 		{"skewed, the popular keys change five times", func(read int) int { return (skewed(read) + read/(keys/2)*keys/7) % keys }},
+		{"one crawl again and again, 1.5 times the cache", func(read int) int { return read % (keys * 15 / 100) }},
 		{"uniform", func(int) int { return random.IntN(keys) }},
 	}
 }

@@ -37,6 +37,8 @@ type Accounts struct {
 	Caching      int64 `json:"saved_by_caching"`
 	Revalidating int64 `json:"saved_by_revalidating"`
 	Batching     int64 `json:"saved_by_batching"`
+	// Overhead was spent on calls that answered no request.
+	Overhead int64 `json:"overhead"`
 }
 
 func (a *Accounts) add(b Accounts) {
@@ -46,6 +48,7 @@ func (a *Accounts) add(b Accounts) {
 	a.Caching += b.Caching
 	a.Revalidating += b.Revalidating
 	a.Batching += b.Batching
+	a.Overhead += b.Overhead
 }
 
 // Plain makes the client of a careful program that uses no library: it sends

@@ -69,10 +69,13 @@ func rationOn(s Setup, store ration.Store) (Client, error) {
 		return Client{}, errors.Join(err, t.Close())
 	}
 	return Client{
-		Transport: t, Webhook: hook.Handler(nil), Close: t.Close,
+		Transport: t, Prefetch: t.Prefetch, Webhook: hook.Handler(nil), Close: t.Close,
 		Accounts: func() Accounts {
 			s := t.Stats()
-			return Accounts{Sent: s.Sent, Spent: s.Spent, Merging: s.Merged, Caching: s.Hits + s.Stale, Batching: s.Batched + s.Forwarded - s.Sent}
+			return Accounts{
+				Sent: s.Sent, Spent: s.Spent, Overhead: s.Saved.Overhead,
+				Merging: s.Saved.Merging, Caching: s.Saved.Cache, Revalidating: s.Saved.Revalidation, Batching: s.Saved.Batching,
+			}
 		},
 	}, nil
 }
