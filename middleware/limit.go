@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/ration/ration/internal/ledger"
-	"github.com/ration/ration/quota"
 )
 
 // faultInterval is the least time between two logged faults of the Ledger.
@@ -29,6 +28,7 @@ const faultInterval = 10 * time.Second
 type Limit struct {
 	config LimitConfig
 	plans  *plans
+	memory *ledger.Memory // if config has no Ledger
 
 	strayTier, strayProxy sync.Once    // warnings
 	faultLogged           atomic.Int64 // in Unix nanoseconds
@@ -44,10 +44,11 @@ func NewLimit(config LimitConfig) (*Limit, error) {
 	if err != nil {
 		return nil, fmt.Errorf("limit: %w", err)
 	}
+	l := &Limit{config: config, plans: plans}
 	if config.Ledger == nil {
-		config.Ledger = ledger.NewMemory(config.MaxCounts)
+		l.memory = ledger.NewMemory(config.MaxCounts)
 	}
-	return &Limit{config: config, plans: plans}, nil
+	return l, nil
 }
 
 // Handler returns next behind the limits. All handlers of one Limit share its
@@ -67,7 +68,7 @@ func (l *Limit) Handler(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		g, err := l.config.Ledger.Take(r.Context(), l.plans.claim(p, &who, free))
+		g, err := l.take(r.Context(), p, &who, free)
 		if err == nil && len(g.Meters) == len(p.policies) {
 			p.publish(w.Header(), &g)
 		}
@@ -117,37 +118,24 @@ func (l *Limit) identify(r *http.Request) (who caller, _ *plan) {
 	return who, &l.plans.tiers[""][route]
 }
 
-// claim charges a call to p. A free one only asks what is left.
-func (ps *plans) claim(p *plan, who *caller, free bool) ledger.Claim {
-	var rooms [2][33]byte
-	var address []byte
-	if !who.keyed || p.byAddress {
-		id := subscriber(who.addr)
-		address = hex.AppendEncode(append(rooms[0][:0], 'a'), id[:])
-	}
-	own := address
-	if who.keyed {
-		own = hex.AppendEncode(append(rooms[1][:0], 'k'), who.key[:])
-	}
-	// The ID lets a store see that it has been sent a claim twice.
-	c := ledger.Claim{Group: ps.group, ID: rand.Uint64() >> 11, Meters: make([]ledger.Meter, len(p.policies))}
-	if !ps.shared {
-		c.Group += string(own)
-	}
-	for i := range c.Meters {
-		m := &c.Meters[i]
-		switch *m = p.policies[i].meter; p.policies[i].Scope {
-		case quota.PerCredential:
-			m.Key += string(own)
-		case quota.PerAddress:
-			m.Key += string(address)
-		case quota.PerAPI:
-		}
-		if free {
+// take charges a call to p. A free one only asks what is left.
+func (l *Limit) take(ctx context.Context, p *plan, who *caller, free bool) (ledger.Grant, error) {
+	var room [maxLimits]ledger.Meter
+	meters := room[:len(p.policies)]
+	for i := range meters {
+		policy, m := &p.policies[i], &meters[i]
+		*m = policy.meter
+		if m.Key = l.plans.key(policy, who); free {
 			m.Cost = 0
 		}
 	}
-	return c
+	group := l.plans.group(meters[0].Key)
+	if l.memory != nil {
+		// Not through the interface, which would move the meters to the heap.
+		return l.memory.Take(ctx, ledger.Claim{Group: group, Meters: meters})
+	}
+	// The ID lets a store see that it has been sent a claim twice.
+	return l.config.Ledger.Take(ctx, ledger.Claim{Group: group, ID: rand.Uint64() >> 11, Meters: append([]ledger.Meter(nil), meters...)})
 }
 
 // fail answers a call that could not be counted.

@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"cmp"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/url"
@@ -19,7 +20,7 @@ import (
 // A policy is one limit, ready to be charged and published.
 type policy struct {
 	quota.Limit
-	// meter's Key lacks the caller's ID.
+	// meter's Key is only the end of the key: see plans.key.
 	meter ledger.Meter
 	// name is how replies call it, and size its capacity in digits.
 	name, size string
@@ -38,15 +39,13 @@ type plans struct {
 	routes *routes.Table[int]
 	// tiers has a plan for calls on no route, and then one for each route.
 	// Unknown callers are the tier "".
-	tiers map[string][]plan
-	// group begins the Group of a claim. Unless meters are shared between
-	// callers, the caller's ID follows, which spreads them over a cluster.
-	group  string
-	shared bool
+	tiers  map[string][]plan
+	prefix string // of every key
+	shared bool   // some meter counts more than one caller
 }
 
 func newPlans(c *LimitConfig) (*plans, error) {
-	ps := &plans{routes: routes.New[int](""), tiers: map[string][]plan{}, group: "limit:" + short(c.Name) + ":"}
+	ps := &plans{routes: routes.New[int](""), tiers: map[string][]plan{}, prefix: "limit" + short(c.Name)}
 	common, err := ps.policies("all", "", c.Limits)
 	if err != nil {
 		return nil, fmt.Errorf("in Limits: %w", err)
@@ -113,7 +112,7 @@ func (ps *plans) policies(list, owner string, limits []quota.Limit) ([]policy, e
 		if list == "tier" && l.Scope == quota.PerCredential {
 			counted = ""
 		}
-		m.Key = short(fmt.Sprintf("%s %s %q %d %d %s %s", ps.group, list, counted, m.Kind, m.Period, l.Scope, l.Unit)) + ":"
+		m.Key = short(fmt.Sprintf("%s %q %d %d %s %s", list, counted, m.Kind, m.Period, l.Scope, l.Unit))
 		if slices.ContainsFunc(policies, func(p policy) bool { return p.meter.Key == m.Key }) {
 			return nil, errors.New(l.String() + " counts the same calls over the same period as another limit: keep one")
 		}
@@ -143,6 +142,30 @@ func newPlan(policies []policy, cost int, anonymous bool) plan {
 	return p
 }
 
+// key names who's count of p: the Limit, then whose count it is, then the policy.
+func (ps *plans) key(p *policy, who *caller) string {
+	var room [64]byte
+	b := append(room[:0], ps.prefix...)
+	switch {
+	case p.Scope == quota.PerAPI:
+	case p.Scope == quota.PerCredential && who.keyed:
+		b = hex.AppendEncode(append(b, 'k'), who.key[:])
+	default:
+		id := subscriber(who.addr)
+		b = hex.AppendEncode(append(b, 'a'), id[:])
+	}
+	return string(append(b, p.meter.Key...))
+}
+
+// group returns the Group of a claim that has this key. Where callers share no
+// meter each is a group of its own, which spreads them over a cluster.
+func (ps *plans) group(key string) string {
+	if ps.shared {
+		return ps.prefix
+	}
+	return key[:len(key)-shortLength]
+}
+
 // printable escapes what may not stand between the quotes of a structured field.
 func printable(s string) string {
 	var b strings.Builder
@@ -157,6 +180,8 @@ func printable(s string) string {
 }
 
 // short names a piece of the configuration in a Ledger's keys.
-func short(s string) string { return identity.Hash(s)[:16] }
+func short(s string) string { return identity.Hash(s)[:shortLength] }
+
+const shortLength = 12
 
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }

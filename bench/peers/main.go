@@ -32,7 +32,7 @@ type section struct {
 func sections() []section {
 	return []section{
 		{"quota", quotaTables}, {"capacity", capacityTables}, {"hit", hitTables}, {"parallel", parallelTables},
-		{"proxy", proxyTables}, {"loader", loaderTables},
+		{"proxy", proxyTables}, {"loader", loaderTables}, {"limit", limitTables},
 	}
 }
 

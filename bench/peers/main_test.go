@@ -63,6 +63,7 @@ func TestEveryContenderIsMeasured(t *testing.T) {
 		"parallel": {"| 1 | floor |", "| 1,000 | Ration |"},
 		"capacity": {"10 MiB of data and a cache of 1 MiB", "| uniform |"},
 		"loader":   {"| Ration |", "| dataloadgen |", "| graph-gophers/dataloader |"},
+		"limit":    {"| 1 key | go-chi/httprate |", "| 1,000 addresses | Ration |"},
 	} {
 		t.Run(section, func(t *testing.T) { holds(t, measured(t, glance(), section), rows...) })
 	}
