@@ -1,0 +1,249 @@
+package redis
+
+import (
+	"context"
+	"encoding/hex"
+	"sync"
+	"time"
+
+	"github.com/ration/ration/cache"
+	"github.com/ration/ration/internal/call"
+)
+
+// A lease that nobody waits for lasts long, so that a queue of thousands costs
+// few renewals. The first waiter cuts it short, and a holder that is alive
+// then renews it often and tells the waiters how its call is doing.
+const (
+	longLease  = time.Minute
+	shortLease = 2 * time.Second
+	// leaseLook is how often a holder looks whether it has something to tell.
+	leaseLook = 100 * time.Millisecond
+	// leaseWire is how long a call on the wire may keep others waiting.
+	leaseWire = 30 * time.Second
+	// maxLeases bounds those held and waited for. Past it, a key is fetched
+	// without one.
+	maxLeases = 1 << 16
+)
+
+// leases are the keys that this process is fetching or waiting for.
+type leases struct {
+	store *Store
+	woken chan struct{} // a lease is newly wanted
+
+	mu      sync.Mutex // guards the maps and the holdings
+	held    map[cache.Key]*holding
+	waiters map[cache.Key]map[chan leaseNews]struct{}
+}
+
+type holding struct {
+	token   string
+	call    *call.Call
+	wanted  bool
+	renewed time.Time
+	told    progress
+}
+
+// progress is how a holder's call is doing.
+type progress struct {
+	Priority call.Priority `json:"priority"`
+	Queued   bool          `json:"queued,omitempty"` // it waits for quota
+	Paused   bool          `json:"paused,omitempty"`
+}
+
+// leaseNews is the detail of an event about a lease.
+type leaseNews struct {
+	kind   string
+	Holder string `json:"holder"`
+	progress
+	// Wait is the least that a queued call will still wait, in milliseconds.
+	Wait int64 `json:"wait,omitempty"`
+}
+
+func noRelease() {}
+
+// Lease blocks while another process is fetching key, and for at most two
+// seconds after that process has died. A call does not wait for a less urgent
+// one that is queued for quota, nor for longer than it would queue itself.
+func (s *Store) Lease(ctx context.Context, key cache.Key) (release func(), err error) {
+	l, c := &s.leases, call.From(ctx)
+	news, stop := l.listen(key) // first, so that no event is missed
+	if news == nil {
+		return noRelease, nil
+	}
+	defer stop()
+	token, oust := s.token(), ""
+	for contested := false; ; contested = true {
+		broken, _ := s.link.state()
+		// Not ctx: a lease that was taken must be released.
+		reply, err := s.link.do(s.link.ctx, l.op("take", key, token, leaseNews{kind: eventWanted}, oust))
+		if err != nil {
+			return noRelease, err
+		}
+		left, _ := reply.Int64()
+		if left == 0 {
+			return l.hold(key, &holding{token: token, call: c, wanted: contested}, news), nil
+		}
+		for end := time.Now().Add(time.Duration(left) * time.Millisecond); time.Now().Before(end); {
+			select {
+			case <-ctx.Done():
+				return noRelease, ctx.Err()
+			case <-broken:
+				return noRelease, s.link.cause()
+			case <-time.After(time.Until(end)):
+			case n := <-news:
+				switch {
+				case n.kind == eventWanted: // by another waiter
+				case n.kind == eventReleased:
+					return noRelease, nil
+				case n.kind == eventAbandoned:
+					end = time.Time{}
+				case c != nil && n.Queued && c.Urgency() > n.Priority:
+					end, oust = time.Time{}, n.Holder
+				case c != nil && n.Queued && !c.Patient(n.wait()):
+					// Its own admission gives it the right refusal, or a stale reply.
+					return noRelease, nil
+				default:
+					end = time.Now().Add(shortLease)
+				}
+			}
+		}
+	}
+}
+
+// wait is what a waiter must be ready for: the holder's wait, or the time until
+// it hears again.
+func (n *leaseNews) wait() call.Wait {
+	return call.Wait{Until: time.Now().Add(max(time.Duration(n.Wait)*time.Millisecond, shortLease/4)), Paused: n.Paused}
+}
+
+func (l *leases) op(verb string, key cache.Key, token string, event leaseNews, oust string) *op {
+	name := hex.EncodeToString(key[:])
+	event.Holder = token
+	return &op{
+		script: leaseScript,
+		keys:   []string{l.store.key("cache"+name[:1], "lease:"+name)},
+		args:   []any{verb, token, l.store.channel(), leaseEvent(name, event), longLease.Milliseconds(), shortLease.Milliseconds(), oust},
+	}
+}
+
+// listen returns the events for key, or nil if this process needs no lease.
+func (l *leases) listen(key cache.Key) (news chan leaseNews, stop func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held[key] != nil || len(l.held)+len(l.waiters) >= maxLeases {
+		return nil, nil
+	}
+	if l.waiters[key] == nil {
+		l.waiters[key] = map[chan leaseNews]struct{}{}
+	}
+	news = make(chan leaseNews, 1)
+	l.waiters[key][news] = struct{}{}
+	return news, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if delete(l.waiters[key], news); len(l.waiters[key]) == 0 {
+			delete(l.waiters, key)
+		}
+	}
+}
+
+// hear acts on an event. A waiter gets only the latest.
+func (l *leases) hear(key cache.Key, n leaseNews) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if h := l.held[key]; n.kind == eventWanted && h != nil {
+		h.wanted, h.renewed = true, time.Time{}
+		nudge(l.woken)
+		return
+	}
+	for news := range l.waiters[key] {
+		select {
+		case old := <-news:
+			if n.kind == eventWanted || old.kind == eventReleased {
+				news <- old
+				continue
+			}
+		default:
+		}
+		news <- n
+	}
+}
+
+func (l *leases) hold(key cache.Key, h *holding, news chan leaseNews) (release func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held[key] = h
+	// A waiter's event may have overtaken the reply that made us the holder.
+	if h.wanted = h.wanted || len(news) > 0; h.wanted {
+		nudge(l.woken)
+	} else {
+		h.renewed = time.Now()
+	}
+	return func() {
+		l.mu.Lock()
+		ours := l.held[key] == h
+		if ours {
+			delete(l.held, key)
+		}
+		l.mu.Unlock()
+		if ours {
+			// If this fails, the lease runs out.
+			_ = l.store.link.all(l.store.link.ctx, l.op("release", key, h.token, leaseNews{kind: eventReleased}, ""))
+		}
+	}
+}
+
+// tend renews the leases that this process holds, until ctx ends.
+func (l *leases) tend(ctx context.Context) {
+	tick := time.NewTicker(leaseLook)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		case <-l.woken:
+		}
+		// A lease that is not renewed costs one more fetch.
+		_ = l.store.link.all(ctx, l.renewals()...)
+	}
+}
+
+func (l *leases) renewals() (ops []*op) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	for key, h := range l.held {
+		if !h.wanted && now.Sub(h.renewed) < longLease/3 {
+			continue
+		}
+		n := leaseNews{kind: eventHeld}
+		if h.call != nil {
+			if h.call.Running() > leaseWire {
+				delete(l.held, key)
+				ops = append(ops, l.op("release", key, h.token, leaseNews{kind: eventReleased}, ""))
+				continue
+			}
+			w := h.call.Waiting()
+			n.progress = progress{h.call.Urgency(), w.Err != nil, w.Paused}
+			n.Wait = max(0, w.Until.Sub(now).Milliseconds())
+		}
+		if n.progress != h.told || now.Sub(h.renewed) >= shortLease/4 {
+			h.told, h.renewed = n.progress, now
+			ops = append(ops, l.op("renew", key, h.token, n, ""))
+		}
+	}
+	return ops
+}
+
+// abandonAll lets one waiter for each lease take it over.
+func (l *leases) abandonAll() {
+	l.mu.Lock()
+	var ops []*op
+	for key, h := range l.held {
+		ops = append(ops, l.op("release", key, h.token, leaseNews{kind: eventAbandoned}, ""))
+	}
+	clear(l.held)
+	l.mu.Unlock()
+	_ = l.store.link.all(l.store.link.ctx, ops...) // they run out anyway
+}

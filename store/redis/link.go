@@ -1,0 +1,269 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+)
+
+const (
+	senders       = 4 // pipelines in flight
+	pipelineOps   = 256
+	pipelineBytes = 1 << 20
+	// calm is how long Redis must have worked for its next failure to count as
+	// a new outage, with a warning of its own.
+	calm = 30 * time.Second
+)
+
+// op is one command: a script with its keys and arguments, or plain arguments.
+type op struct {
+	script *goredis.Script
+	keys   []string
+	args   []any
+	size   int // of a large argument
+
+	done  chan struct{}
+	reply *goredis.Cmd
+}
+
+// link carries commands to Redis and knows whether that works. Concurrent
+// commands travel in one pipeline, so a burst of callers costs a few round
+// trips, and waiting for a connection is never mistaken for an outage.
+type link struct {
+	client  goredis.UniversalClient
+	timeout time.Duration
+	logger  *slog.Logger
+	queue   chan *op
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	misfitOnce sync.Once
+
+	mu       sync.Mutex    // guards the rest
+	err      error         // nil while Redis works
+	broken   chan struct{} // closed when err is set
+	started  bool
+	warned   bool // and not yet said that Redis is back
+	restored time.Time
+}
+
+func newLink(client goredis.UniversalClient, config Config) *link {
+	l := &link{
+		client: client, timeout: config.Timeout, logger: config.Logger,
+		queue: make(chan *op, senders*pipelineOps), broken: make(chan struct{}),
+	}
+	l.ctx, l.stop = context.WithCancel(context.Background())
+	for range senders {
+		l.running.Go(l.send)
+	}
+	return l
+}
+
+// state returns a channel that is closed in an outage, and the outage's cause.
+func (l *link) state() (broken <-chan struct{}, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.broken, l.err
+}
+
+// start turns on warnings, and gives one if the first contact failed.
+func (l *link) start(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.started = true
+	if err != nil {
+		l.warn(err)
+	}
+}
+
+func (l *link) warn(err error) {
+	l.warned = true
+	l.logger.Warn("ration: Redis is unavailable; this process is on its own until it is back", "error", err)
+}
+
+// fail begins an outage, and returns the error for its callers.
+func (l *link) fail(cause error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err == nil {
+		l.err = fmt.Errorf("%w: %w", ErrUnavailable, cause)
+		close(l.broken)
+	}
+	if l.started && !l.warned && l.ctx.Err() == nil && time.Since(l.restored) > calm {
+		l.warn(cause)
+	}
+	return l.err
+}
+
+// restore ends an outage.
+func (l *link) restore() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err == nil {
+		return
+	}
+	l.err, l.broken, l.restored = nil, make(chan struct{}), time.Now()
+	if l.warned {
+		l.warned = false
+		l.logger.Info("ration: Redis is back")
+	}
+}
+
+// close waits for the senders, whose context has been cancelled.
+func (l *link) close() {
+	l.running.Wait()
+	_ = l.fail(errClosed)
+}
+
+// do runs o, or fails at once in an outage. A reply of nil is no error.
+func (l *link) do(ctx context.Context, o *op) (*goredis.Cmd, error) {
+	if err := l.all(ctx, o); err != nil {
+		return nil, err
+	}
+	return o.reply, nil
+}
+
+// all runs ops, in any order.
+func (l *link) all(ctx context.Context, ops ...*op) error {
+	broken, err := l.state()
+	if err != nil {
+		return err
+	}
+	for _, o := range ops {
+		o.done = make(chan struct{})
+		select {
+		case l.queue <- o:
+		case <-broken:
+			return l.cause()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	for _, o := range ops {
+		select {
+		case <-o.done:
+		case <-broken:
+			return l.cause()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if o.reply == nil {
+			return l.cause()
+		}
+		if err := o.reply.Err(); err != nil && !errors.Is(err, goredis.Nil) {
+			return l.misfit(err)
+		}
+	}
+	return nil
+}
+
+// misfit returns the error for a key whose content is not ours to read, and
+// warns of the first.
+func (l *link) misfit(cause error) error {
+	l.misfitOnce.Do(func() {
+		l.logger.Warn("ration: Redis holds something under the prefix that this version did not write; it is left alone", "error", cause)
+	})
+	return fmt.Errorf("%w: %w", ErrUnavailable, cause)
+}
+
+func (l *link) cause() error {
+	if _, err := l.state(); err != nil {
+		return err
+	}
+	return ErrUnavailable // the outage is over already
+}
+
+func (l *link) send() {
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case first := <-l.queue:
+			ops := l.gather(first)
+			// What was queued before an outage is dropped: its callers have gone on.
+			if _, err := l.state(); err == nil {
+				_ = l.direct(ops...)
+			}
+			for _, o := range ops {
+				close(o.done)
+			}
+		}
+	}
+}
+
+func (l *link) gather(first *op) []*op {
+	ops, size := []*op{first}, first.size
+	for len(ops) < pipelineOps && size < pipelineBytes {
+		select {
+		case o := <-l.queue:
+			ops, size = append(ops, o), size+o.size
+		default:
+			return ops
+		}
+	}
+	return ops
+}
+
+// direct runs ops in one pipeline, even in an outage. Any failure begins one.
+func (l *link) direct(ops ...*op) error {
+	ctx, cancel := context.WithTimeout(l.ctx, l.timeout)
+	defer cancel()
+	// A client may ignore deadlines. Callers must not wait for it then.
+	late := time.AfterFunc(l.timeout, func() { _ = l.fail(fmt.Errorf("no answer in %v", l.timeout)) })
+	defer late.Stop()
+
+	unknown, err := l.pipeline(ctx, ops, (*goredis.Script).EvalSha)
+	if err == nil && len(unknown) > 0 {
+		_, err = l.pipeline(ctx, unknown, (*goredis.Script).Eval)
+	}
+	if err != nil {
+		_ = l.fail(err)
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return nil
+}
+
+type evaluator func(*goredis.Script, context.Context, goredis.Scripter, []string, ...any) *goredis.Cmd
+
+// pipeline sets the replies of ops, and returns those whose script the server
+// does not know yet.
+func (l *link) pipeline(ctx context.Context, ops []*op, eval evaluator) (unknown []*op, err error) {
+	pipe := l.client.Pipeline()
+	cmds := make([]*goredis.Cmd, len(ops))
+	for i, o := range ops {
+		if o.script != nil {
+			cmds[i] = eval(o.script, ctx, pipe, o.keys, o.args...)
+		} else {
+			cmds[i] = pipe.Do(ctx, o.args...)
+		}
+	}
+	if _, err := pipe.Exec(ctx); err != nil && !errors.Is(err, goredis.Nil) && !isNoScript(err) && !isMisfit(err) {
+		return nil, err
+	}
+	for i, cmd := range cmds {
+		switch err := cmd.Err(); {
+		case err == nil || errors.Is(err, goredis.Nil) || isMisfit(err):
+			ops[i].reply = cmd
+		case isNoScript(err):
+			unknown = append(unknown, ops[i])
+		default:
+			return nil, err
+		}
+	}
+	return unknown, nil
+}
+
+// isMisfit reports whether err is about one key, and so begins no outage.
+func isMisfit(err error) bool {
+	return goredis.HasErrorPrefix(err, "WRONGTYPE") || goredis.HasErrorPrefix(err, "NEWER")
+}
+
+func isNoScript(err error) bool {
+	return errors.Is(err, goredis.ErrNoScript) || goredis.HasErrorPrefix(err, "NOSCRIPT")
+}

@@ -1,0 +1,48 @@
+-- Adds to the log of invalidations and reads it from the caller's cursor.
+-- Returns the log's last number, then a number and its scopes for each record.
+-- A record without scopes covers them all.
+local log, origin = KEYS[1], KEYS[2]
+local channel, cursor, scopes, all, verify = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4] == '1', ARGV[5] == '1'
+local length, page, record_bytes = 16384, 512, 512
+
+local function text(n) return string.format('%d', n) end
+local function number(record) return record and tonumber(string.match(record[1], '^%d+')) or 0 end
+
+local head = number(redis.call('XREVRANGE', log, '+', '-', 'COUNT', 1)[1])
+
+local function append(s)
+  local time = redis.call('TIME')
+  local n = math.max(head + 1, cursor + 1, time[1] * 10000 + math.floor(time[2] / 100))
+  redis.call('XADD', log, 'MAXLEN', '~', length, text(n) .. '-0', 's', s)
+  redis.call('PUBLISH', channel, 'invalid ' .. text(head) .. ' ' .. text(n) .. ' ' .. s)
+  head = n
+end
+
+-- The caller's last record is neither there nor trimmed: the log lost its end.
+local known = #redis.call('XRANGE', log, text(cursor), text(cursor)) > 0
+local lost = not known and cursor >= number(redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1])
+
+-- A server that was restarted or promoted may lack records that nobody misses.
+if verify then
+  local info = redis.pcall('INFO', 'server')
+  local run = type(info) == 'string' and string.match(info, 'run_id:(%x+)')
+  if run and redis.call('GET', origin) ~= run then
+    redis.call('SET', origin, run)
+    lost = true
+  end
+end
+
+if lost or all then
+  append('')
+else
+  for i = 1, #scopes, record_bytes do
+    append(string.sub(scopes, i, i + record_bytes - 1))
+  end
+end
+
+local reply = {text(head)}
+for i, record in ipairs(redis.call('XRANGE', log, text(cursor + 1), '+', 'COUNT', page)) do
+  reply[#reply + 1] = text(number(record))
+  reply[#reply + 1] = (known or i > 1) and record[2][2] or ''
+end
+return reply

@@ -1,0 +1,136 @@
+-- The arithmetic of one meter. It mirrors package internal/ledger function by
+-- function, where the reasons are given; a test holds the two to each other.
+-- s is a state and m its rule. A state's holds lie beside it: see state.lua.
+local min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
+local SLIDING, FIXED, TOKEN, CONCURRENT, LEARNED, GATE = 0, 1, 2, 3, 4, 5
+local PLAIN, INTERACTIVE, NORMAL, BULK = 0, 1, 2, 3
+local SLOTS, TINY = 128, 1e-6
+
+local function millis(ms) return ceil(min(ms, 1e12)) end
+
+local function capacity(m) return m.Kind == TOKEN and m.Burst or m.Limit end
+
+-- The log is a flat list: a time, then an amount.
+local function shift(log)
+  table.remove(log, 1)
+  table.remove(log, 1)
+end
+
+local function drain(s, now, m)
+  if m.Kind == SLIDING then
+    while #s.log > 0 and s.log[1] + m.Period <= now do
+      s.used = s.used - s.log[2]
+      shift(s.log)
+    end
+  elseif m.Kind == FIXED then
+    local start = now - now % m.Period
+    if start > s.at then
+      s.used, s.at = 0, start
+    end
+  elseif m.Kind == TOKEN and now > s.at then
+    s.used, s.at = max(0, s.used - (now - s.at) * m.Limit / m.Period), now
+  end
+end
+
+local function record(s, at, m, n)
+  local log = s.log
+  while n < 0 and #log > 0 do
+    n = n + log[2]
+    if n > 0 then
+      log[2] = n
+      return
+    end
+    shift(log)
+  end
+  if n <= 0 then
+    return
+  end
+  local slot, i = floor((m.Period + SLOTS - 1) / SLOTS), #log - 1
+  if i > 0 and floor(at / slot) <= floor(log[i] / slot) then
+    log[i], log[i + 1] = max(at, log[i]), log[i + 1] + n
+  else
+    log[i + 2], log[i + 3] = at, n
+  end
+end
+
+local function amount(q, calls, cost)
+  if q.per_call then
+    return calls * q.each
+  end
+  return max(cost, calls * q.each)
+end
+
+local function debit(s, at, m, n)
+  if n == 0 or m.Kind == CONCURRENT or m.Kind == GATE then
+    return
+  elseif m.Kind == LEARNED then
+    s.settled_calls, s.settled_cost = s.settled_calls + 1, s.settled_cost + n
+    for _, q in ipairs(s.quotas) do
+      q.left, q.low = q.left - amount(q, 1, n), q.low - amount(q, 1, n)
+    end
+    return
+  elseif m.Kind == SLIDING then
+    record(s, at, m, n)
+  elseif m.Kind == TOKEN and s.used == 0 then
+    s.at = max(s.at, at)
+  end
+  s.used = max(0, s.used + n)
+end
+
+local function back(s, now, m, n)
+  if n <= TINY then
+    return 0
+  elseif m.Kind == FIXED then
+    return s.at + m.Period - now
+  elseif m.Kind == TOKEN then
+    return s.at - now + millis((n - TINY) * m.Period / m.Limit)
+  elseif n > s.used then
+    return m.Period
+  elseif n == s.used then
+    return s.log[#s.log - 1] + m.Period - now
+  end
+  for i = 1, #s.log, 2 do
+    n = n - s.log[i + 1]
+    if n <= 0 then
+      return s.log[i] + m.Period - now
+    end
+  end
+  return m.Period
+end
+
+local function wait_reserve(s, now, access, cost, left, over, window, fixed)
+  local ends = fixed and now + over or now
+  if over <= 0 then
+    return 0
+  elseif access == BULK then
+    return fixed and over - floor(window / 10) or over
+  elseif access == NORMAL and s.rival > 0 and s.rival >= ends - 2 * window and left >= cost then
+    return s.last + millis((now + over - s.last) * cost / (left + cost)) - now
+  end
+  return 0
+end
+
+local function wait_counted(s, now, m, access)
+  local whole = capacity(m)
+  local left, cost = whole - s.held - s.used, min(m.Cost, whole)
+  local wait = back(s, now, m, cost - left)
+  if access == NORMAL or access == BULK then
+    local over = back(s, now, m, min(cost + floor(whole / 5), whole) - left)
+    wait = max(wait, wait_reserve(s, now, access, cost, left, over, m.Period, m.Kind == FIXED))
+  end
+  if m.Kind == TOKEN and s.held + cost > whole then
+    return max(wait, s.sweep - now), wait
+  end
+  return wait, wait
+end
+
+local function status(s, now, m)
+  if m.Kind == LEARNED or m.Kind == GATE then
+    return 0, 0
+  elseif m.Kind == CONCURRENT then
+    return max(0, m.Limit - s.holds), 0
+  elseif m.Kind == FIXED then
+    return max(0, m.Limit - s.held - floor(s.used)), s.at + m.Period - now
+  end
+  return max(0, capacity(m) - s.held - ceil(s.used - TINY)), back(s, now, m, s.used)
+end

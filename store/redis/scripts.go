@@ -1,0 +1,34 @@
+package redis
+
+import (
+	"embed"
+
+	goredis "github.com/redis/go-redis/v9"
+)
+
+//go:embed lua
+var sources embed.FS
+
+// Every script is safe to run twice, because go-redis sends a command again
+// when its reply is lost.
+var (
+	setScript       = goredis.NewScript(source("set"))
+	logScript       = goredis.NewScript(source("log"))
+	leaseScript     = goredis.NewScript(source("lease"))
+	totalsScript    = goredis.NewScript(source("totals"))
+	heartbeatScript = goredis.NewScript(source("clock", "heartbeat"))
+	ledgerScript    = goredis.NewScript(source("clock", "meter", "learned", "state", "ledger"))
+)
+
+// source joins the named files into one script.
+func source(names ...string) string {
+	var all []byte
+	for _, name := range names {
+		b, err := sources.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err)
+		}
+		all = append(all, b...)
+	}
+	return string(all)
+}
