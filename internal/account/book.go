@@ -6,7 +6,6 @@ package account
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -238,28 +237,3 @@ func Printable(s string) string {
 	}, s))
 }
 
-// table is a map that is read without a lock: an addition replaces it.
-type table[T any] struct{ m atomic.Pointer[map[string]*T] }
-
-func (t *table[T]) load() map[string]*T {
-	if m := t.m.Load(); m != nil {
-		return *m
-	}
-	return nil
-}
-
-func (t *table[T]) get(key string) *T { return t.load()[key] }
-
-func (t *table[T]) len() int { return len(t.load()) }
-
-// add returns key's value, which it makes if there is none. The caller holds
-// the Book's lock.
-func (t *table[T]) add(key string, value func() *T) *T {
-	if v := t.get(key); v != nil {
-		return v
-	}
-	m := map[string]*T{strings.Clone(key): value()}
-	maps.Copy(m, t.load())
-	t.m.Store(&m)
-	return m[key]
-}

@@ -25,39 +25,63 @@ const (
 // shape is a node in the tree of an API's path templates.
 type shape struct {
 	segment  string
-	template string                   // from the root up to here
-	children atomic.Pointer[[]*shape] // replaced, never changed
+	template string                 // from the root up to here
+	children atomic.Pointer[[]edge] // replaced, never changed
+	id       atomic.Pointer[shape]  // the child for pathshape.ID
 	routes   [len(methods)]atomic.Pointer[Route]
 }
 
-func (s *shape) all() []*shape {
+// edge leads to a child. Its tail spares most comparisons of strings.
+type edge struct {
+	tail uint64 // the last eight bytes of the child's segment
+	to   *shape
+}
+
+// scan returns the length and tail of a path's first segment, and whether it is
+// all digits.
+func scan(path string) (n int, tail uint64, digits bool) {
+	var most byte
+	for ; n < len(path) && path[n] != '/'; n++ {
+		tail, most = tail<<8|uint64(path[n]), max(most, path[n]-'0')
+	}
+	return n, tail, most <= 9
+}
+
+func (s *shape) all() []edge {
 	if children := s.children.Load(); children != nil {
 		return *children
 	}
 	return nil
 }
 
-func (s *shape) child(segment string) *shape {
-	for _, c := range s.all() {
-		if c.segment == segment {
-			return c
+func (s *shape) find(segment string, tail uint64) *shape {
+	for _, e := range s.all() {
+		if e.tail == tail && len(e.to.segment) == len(segment) && (len(segment) <= 8 || e.to.segment == segment) {
+			return e.to
 		}
 	}
 	return nil
 }
 
-// shape finds the template of a path. Known words, which most segments are, are
-// not examined again.
+func (s *shape) child(segment string) *shape {
+	_, tail, _ := scan(segment)
+	return s.find(segment, tail)
+}
+
+// shape finds the template of a path. Known words and long numbers, which most
+// segments are, need no closer look.
 func (a *API) shape(path string) *shape {
 	path = strings.TrimPrefix(path, "/")
 	s := &a.paths
 	for n := 0; ; n++ {
-		end := 0
-		for end < len(path) && path[end] != '/' {
-			end++
-		}
+		end, tail, digits := scan(path)
 		more := end < len(path)
-		next := s.child(path[:end])
+		var next *shape
+		if digits && end > 1 {
+			next = s.id.Load()
+		} else {
+			next = s.find(path[:end], tail)
+		}
 		if next == nil {
 			next = a.below(s, n, pathshape.Segment(path[:end], n, s.segment, more))
 		}
@@ -90,8 +114,11 @@ func (a *API) below(s *shape, n int, segment string) *shape {
 		a.book.shapes.Add(1)
 	}
 	c := &shape{segment: strings.Clone(segment), template: s.template + "/" + segment}
-	children := append(slices.Clip(s.all()), c)
-	s.children.Store(&children)
+	_, tail, _ := scan(segment)
+	children := append(slices.Clip(s.all()), edge{tail, c})
+	if s.children.Store(&children); segment == pathshape.ID {
+		s.id.Store(c)
+	}
 	return c
 }
 

@@ -1,0 +1,167 @@
+// Package figures lists the metrics that the adapters export, so that they
+// export the same.
+package figures
+
+import (
+	"time"
+
+	"github.com/ration/ration"
+	"github.com/ration/ration/quota"
+)
+
+// Metric describes one metric.
+type Metric struct {
+	// Name has no prefix, unit or suffix, and dots between its parts.
+	Name, Help string
+	// Counter says that it only grows; else it is a gauge.
+	Counter bool
+	// Seconds says that it is a time; else it is a whole number.
+	Seconds bool
+	Labels  []string
+	// Read calls emit once for each set of labels.
+	Read func(s *ration.Stats, emit Emit)
+}
+
+// Emit takes a value and its labels, in the order of the Metric's.
+type Emit func(value float64, labels ...string)
+
+// All returns the metrics.
+func All() []Metric {
+	type counts = ration.Counts
+	return []Metric{
+		Metric{Name: "requests", Counter: true, Help: "Requests that have ended, by how they were served."}.
+			parts("outcome", func(c *counts) []part {
+				return []part{
+					{"hit", c.Hits}, {"stale", c.Stale}, {"merged", c.Merged}, {"batched", c.Batched},
+					{"forwarded", c.Forwarded}, {"refused", c.Refused}, {"cancelled", c.Cancelled},
+				}
+			}),
+		Metric{Name: "sent", Counter: true, Help: "Requests written to the wire, retries included."}.
+			line(func(c *counts) int64 { return c.Sent }),
+		Metric{Name: "retries", Counter: true, Help: "Attempts after a call's first."}.
+			line(func(c *counts) int64 { return c.Retries }),
+		Metric{Name: "not_modified", Counter: true, Help: "Replies with status 304."}.
+			line(func(c *counts) int64 { return c.NotModified }),
+		Metric{Name: "throttled", Counter: true, Help: "Calls that the API refused for a rate limit."}.
+			line(func(c *counts) int64 { return c.Throttled }),
+		Metric{Name: "asked_wait", Counter: true, Seconds: true, Help: "Waits that the API asked for."}.
+			line(func(c *counts) int64 { return int64(c.AskedWait) }),
+		Metric{Name: "quota.spent", Counter: true, Help: "Quota that the calls cost."}.
+			line(func(c *counts) int64 { return c.Spent }),
+		// A gauge, as a bulk call is paid for before its items are counted.
+		Metric{Name: "quota.saved", Help: "Quota saved since the start, by saver. Overhead is negative."}.
+			parts("saver", func(c *counts) []part {
+				s := c.Saved
+				return []part{
+					{"cache", s.Cache}, {"merging", s.Merging}, {"revalidation", s.Revalidation},
+					{"batching", s.Batching}, {"overhead", -s.Overhead},
+				}
+			}),
+		Metric{Name: "queued", Help: "Calls that wait for quota."}.
+			line(func(c *counts) int64 { return c.Queued }),
+		Metric{Name: "in_flight", Help: "Calls on the wire."}.
+			line(func(c *counts) int64 { return c.InFlight }),
+
+		Metric{Name: "oldest_wait", Seconds: true, Help: "How long the oldest call in the bucket's queue has waited."}.
+			bucket(func(b *quota.Bucket) int64 { return int64(b.Oldest) }),
+		Metric{Name: "pause", Seconds: true, Help: "Time until the bucket's pause ends."}.
+			bucket(func(b *quota.Bucket) int64 { return until(b.PausedUntil) }),
+		Metric{Name: "quota.limit", Help: "The whole quota."}.
+			quota(func(q quota.Usage) int64 { return q.Limit }),
+		Metric{Name: "quota.remaining", Help: "What is left of the quota."}.
+			quota(func(q quota.Usage) int64 { return q.Remaining }),
+		Metric{Name: "quota.reset", Seconds: true, Help: "Time until the quota resets."}.
+			quota(func(q quota.Usage) int64 { return until(q.Reset) }),
+
+		{Name: "alerts", Help: "Alerts whose episodes go on.", Labels: []string{"api", "kind"}, Read: alerts},
+	}
+}
+
+func until(t time.Time) int64 { return int64(max(time.Until(t), 0)) }
+
+func (m Metric) value(n int64) float64 {
+	if m.Seconds {
+		return time.Duration(n).Seconds()
+	}
+	return float64(n)
+}
+
+func (m Metric) line(get func(*ration.Counts) int64) Metric {
+	m.Labels = []string{"api", "route", "workflow", "priority"}
+	m.Read = func(s *ration.Stats, emit Emit) {
+		for i := range s.Lines {
+			l := &s.Lines[i]
+			emit(m.value(get(&l.Counts)), l.API, l.Route, l.Workflow, l.Priority)
+		}
+	}
+	return m
+}
+
+type part struct {
+	name string
+	n    int64
+}
+
+// parts leaves out those that are 0, which most are.
+func (m Metric) parts(label string, get func(*ration.Counts) []part) Metric {
+	m.Labels = []string{"api", "route", "workflow", "priority", label}
+	m.Read = func(s *ration.Stats, emit Emit) {
+		for i := range s.Lines {
+			l := &s.Lines[i]
+			for _, p := range get(&l.Counts) {
+				if p.n != 0 {
+					emit(m.value(p.n), l.API, l.Route, l.Workflow, l.Priority, p.name)
+				}
+			}
+		}
+	}
+	return m
+}
+
+// firsts reports whether it sees labels for the first time. An API names its
+// buckets and quotas itself, and two alike would fail a whole scrape.
+type firsts map[[4]string]bool
+
+func (f firsts) is(labels [4]string) bool {
+	seen := f[labels]
+	f[labels] = true
+	return !seen
+}
+
+func (m Metric) bucket(get func(*quota.Bucket) int64) Metric {
+	m.Labels = []string{"api", "bucket", "key"}
+	m.Read = func(s *ration.Stats, emit Emit) {
+		first := firsts{}
+		for i := range s.Buckets {
+			if b := &s.Buckets[i]; first.is([4]string{b.API, b.Name, b.Key}) {
+				emit(m.value(get(b)), b.API, b.Name, b.Key)
+			}
+		}
+	}
+	return m
+}
+
+func (m Metric) quota(get func(quota.Usage) int64) Metric {
+	m.Labels = []string{"api", "bucket", "key", "quota"}
+	m.Read = func(s *ration.Stats, emit Emit) {
+		first := firsts{}
+		for _, b := range s.Buckets {
+			for _, q := range b.Quotas {
+				if first.is([4]string{b.API, b.Name, b.Key, q.Name}) {
+					emit(m.value(get(q)), b.API, b.Name, b.Key, q.Name)
+				}
+			}
+		}
+	}
+	return m
+}
+
+func alerts(s *ration.Stats, emit Emit) {
+	open := map[[2]string]float64{}
+	for _, a := range s.Alerts {
+		open[[2]string{a.API, string(a.Kind)}]++
+	}
+	for labels, n := range open {
+		emit(n, labels[:]...)
+	}
+}
