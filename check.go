@@ -74,6 +74,8 @@ func (a *API) check() error {
 	switch {
 	case a.MaxWait < 0:
 		return wrong("max_wait", "it is negative")
+	case !(a.AlertThrottled >= 0 && a.AlertThrottled <= 1):
+		return wrong("alert_throttled", "give a share from 0 to 1, such as 0.05")
 	case len(a.PartitionHeaders) > 0 && a.Partition == nil:
 		return wrong("partition_headers", "it has no effect without partition")
 	}

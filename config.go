@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/ration/ration/batch"
 	"github.com/ration/ration/cache"
+	"github.com/ration/ration/internal/identity"
 	"github.com/ration/ration/internal/readonly"
 	"github.com/ration/ration/quota"
 	"github.com/ration/ration/retry"
@@ -40,8 +38,11 @@ type Config struct {
 	// larger one passes through. The default is 8 MiB, or an eighth of MaxBytes
 	// if that is less.
 	MaxBody int64 `yaml:"max_body"`
-	// Logger is told of pauses, long waits, retries and settings that defeat the
-	// cache. The default is [slog.Default].
+	// OnAlert, if set, is called once for each [Alert], which is logged as well.
+	// It runs on a goroutine of Ration's, and holds up the next alert but no request.
+	OnAlert func(Alert) `yaml:"-"`
+	// Logger is told of pauses, long waits, retries, alerts and settings that
+	// defeat the cache. The default is [slog.Default].
 	Logger *slog.Logger `yaml:"-"`
 }
 
@@ -72,9 +73,11 @@ type API struct {
 	BucketField string `yaml:"bucket_field"`
 	// Pool holds credentials that are one identity, as values of the header
 	// PoolHeader, by default Authorization. Each call goes out with the one that
-	// has most quota left. Use it only where the API's terms allow it.
+	// has most quota left, unless it has that header already. Use it only where
+	// the API's terms allow it. A config file names environment variables in
+	// pool_env instead.
 	Pool       []string `yaml:"-"`
-	PoolHeader string   `yaml:"-"`
+	PoolHeader string   `yaml:"pool_header"`
 
 	// CostHeader is a reply's header, and CostField a path into its JSON body,
 	// that says what the call cost.
@@ -90,6 +93,9 @@ type API struct {
 	// Retry says what is sent again. In [ModeStandard] nothing is, unless
 	// Attempts is set.
 	Retry retry.Policy `yaml:"retry"`
+	// AlertThrottled is the share of calls, from 0 to 1, that the API must have
+	// refused in five minutes to raise an [Alert]. The default is 0.05.
+	AlertThrottled float64 `yaml:"alert_throttled"`
 
 	// MinTTL is how long a successful read stays fresh at least, unless the API
 	// forbids it. The default is the shortest limit period: up to an hour if it
@@ -127,9 +133,10 @@ type Route struct {
 	Bucket string `yaml:"bucket"`
 	// BucketField replaces the API's.
 	BucketField string `yaml:"bucket_field"`
-	// Cost is the quota that a call is expected to spend. The default is 1; with
-	// -1 it spends none and never waits.
+	// Cost is the quota that a call is expected to spend. The default is 1.
 	Cost int `yaml:"cost"`
+	// Free says that a call spends no quota and waits for none.
+	Free bool `yaml:"free"`
 	// Retry replaces the API's settings of the same names.
 	Retry retry.Policy `yaml:"retry"`
 
@@ -200,13 +207,7 @@ type Partition func(*http.Request) string
 // UnmarshalText reads "header NAME", for the value of that request header, or
 // "constant NAME", for one identity that makes all requests.
 func (p *Partition) UnmarshalText(text []byte) error {
-	switch words := strings.Fields(string(text)); {
-	case len(words) == 2 && words[0] == "header" && httpguts.ValidHeaderFieldName(words[1]):
-		name := http.CanonicalHeaderKey(words[1])
-		*p = func(req *http.Request) string { return strings.Join(req.Header[name], "\n") }
-	case len(words) == 2 && words[0] == "constant":
-		*p = func(*http.Request) string { return words[1] }
-	default:
+	if *p = identity.ParseNamer(string(text)); *p == nil {
 		return errors.New(`write "header X-Tenant" to name each caller by a header, or "constant NAME" if all are one identity`)
 	}
 	return nil

@@ -50,7 +50,7 @@ func presets() []API {
 			{Match: "GET /search/", Bucket: "search"},
 			{Match: "GET /search/code", Bucket: "code_search"},
 			{Match: "POST /graphql", Bucket: "graphql", Limits: limit(2000, time.Minute), ReadOnly: queries, TTL: Off},
-			{Match: "GET /rate_limit", Cost: -1, TTL: Off},
+			{Match: "GET /rate_limit", Free: true, TTL: Off},
 		},
 	}, {
 		Preset: "gitlab", URL: "gitlab.com", Retry: refused, MinTTL: Off,

@@ -3,6 +3,7 @@ package ration
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -25,6 +26,8 @@ func New(c Config) (*Transport, error) {
 	}
 	c.Base = cmp.Or(c.Base, http.DefaultTransport)
 	t := &Transport{standard: c.Mode == ModeStandard, hosts: map[string][]*api{}, since: time.Now()}
+	t.watch = watch{read: t.watched, thresholds: map[string]float64{}, notify: c.OnAlert, log: cmp.Or(c.Logger, slog.Default())}
+	t.layers = append(t.layers, &t.watch)
 	if err := t.assemble(&c); err != nil {
 		_ = t.Close()
 		return nil, err
@@ -78,6 +81,7 @@ func (t *Transport) addAPIs(c *Config) error {
 		if seen[a.name] = i + 1; a.host == "" {
 			others = &apis[i]
 		}
+		t.watch.thresholds[a.name] = apis[i].AlertThrottled
 		t.add(a)
 	}
 	if others.Preset != "" {
@@ -116,6 +120,9 @@ func (t *Transport) newAPI(c *Config, own *API, root *url.URL, preset *API) (*ap
 	if t.standard {
 		settings.Retry.Attempts = cmp.Or(settings.Retry.Attempts, 1)
 	}
+	if len(settings.Pool) > 0 && settings.Partition == nil {
+		settings.Partition = pooled(cmp.Or(settings.PoolHeader, "Authorization"))
+	}
 	a := &api{
 		host: identity.Host(root), path: root.Path, maxWait: settings.MaxWait, quota: settings.quotaRule(),
 		routes: routes.New[int](root.EscapedPath()), presetRoutes: routes.New[int](root.EscapedPath()),
@@ -149,6 +156,17 @@ func (t *Transport) newAPI(c *Config, own *API, root *url.URL, preset *API) (*ap
 	a.routes.Seal()
 	a.presetRoutes.Seal()
 	return a, nil
+}
+
+// pooled makes one identity of the requests that go out on a pool's credentials
+// and bring none of their own.
+func pooled(header string) Partition {
+	return func(req *http.Request) string {
+		if identity.Joined(req.Header, header) != "" || identity.Joined(req.Header, "Authorization") != "" {
+			return ""
+		}
+		return "pool"
+	}
 }
 
 // addRoute checks one of the user's routes, and returns what lies below the
@@ -222,6 +240,6 @@ func (a *API) quotaRule() *quota.Rule {
 func (r *Route) quotaRule() *quota.Rule {
 	return &quota.Rule{
 		Route: r.Match, Limits: slices.Clone(r.Limits), MaxInFlight: r.MaxInFlight,
-		Bucket: r.Bucket, BucketField: r.BucketField, Cost: r.Cost,
+		Bucket: r.Bucket, BucketField: r.BucketField, Cost: r.Cost, Free: r.Free,
 	}
 }

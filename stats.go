@@ -10,6 +10,7 @@ import (
 	"github.com/ration/ration/internal/account"
 	"github.com/ration/ration/internal/call"
 	"github.com/ration/ration/internal/identity"
+	"github.com/ration/ration/quota"
 )
 
 // Stats are the accounts of a [Transport] since it was made.
@@ -27,7 +28,15 @@ type Stats struct {
 	Workflows  []Account `json:"workflows"`
 	Priorities []Account `json:"priorities"`
 	Lines      []Account `json:"lines"`
+
+	// Buckets are the quotas in use, at most 200: first those with calls that
+	// wait, then those with the least left.
+	Buckets []quota.Bucket `json:"buckets"`
+	// Alerts are those whose episodes go on, the oldest first.
+	Alerts []Alert `json:"alerts"`
 }
+
+const maxBuckets = 200
 
 // Account holds the counts of the requests with certain labels. A label that
 // its list does not tell apart is empty. Labels are printable UTF-8, and their
@@ -168,21 +177,35 @@ func share(part, whole int64) float64 { return min(float64(part)/float64(max(who
 
 // Stats returns the accounts. It holds up no request and calls no Store.
 func (t *Transport) Stats() Stats {
-	s := Stats{Since: t.since}
-	var lines []Account
-	for line := range t.book.Lines() {
-		if c, l := countsOf(line), line.Label; c != (Counts{}) {
-			lines = append(lines, Account{l.API, l.Route, l.Workflow, l.Priority.String(), c})
-			s.add(&c)
-		}
+	s, lines := Stats{Since: t.since, Buckets: t.buckets(), Alerts: t.watch.current()}, t.lines()
+	for i := range lines {
+		s.add(&lines[i].Counts)
 	}
-	s.APIs = group(lines, func(a *Account) labels { return labels{a.API} })
+	s.APIs = group(lines, byAPI)
 	s.Routes = group(lines, func(a *Account) labels { return labels{a.API, a.Route} })
 	s.Workflows = group(lines, func(a *Account) labels { return labels{2: a.Workflow} })
 	s.Priorities = group(lines, func(a *Account) labels { return labels{3: a.Priority} })
 	s.Lines = group(lines, func(a *Account) labels { return labels{a.API, a.Route, a.Workflow, a.Priority} })
 	return s
 }
+
+func (t *Transport) lines() (lines []Account) {
+	for line := range t.book.Lines() {
+		if c, l := countsOf(line), line.Label; c != (Counts{}) {
+			lines = append(lines, Account{l.API, l.Route, l.Workflow, l.Priority.String(), c})
+		}
+	}
+	return lines
+}
+
+func (t *Transport) buckets() []quota.Bucket { return account.Tightest(t.quota.Buckets(), maxBuckets) }
+
+// watched returns the figures that alerts are raised from.
+func (t *Transport) watched() ([]Account, []quota.Bucket) {
+	return group(t.lines(), byAPI), t.buckets()
+}
+
+func byAPI(a *Account) labels { return labels{a.API} }
 
 // labels are those of an Account, in its order.
 type labels [4]string

@@ -33,6 +33,7 @@ type Transport struct {
 	cache    *cache.Transport
 	layers   []io.Closer // from the bottom up
 	book     account.Book
+	watch    watch
 	since    time.Time
 }
 
@@ -52,6 +53,7 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 	line := t.line(req, r, &c.Options)
 	c.Tally = &line.Tally
 	if surge.From(ctx) == nil { // what is prefetched counts when it is read
+		t.watch.poke()
 		defer func() { line.End(outcome(ctx, c, err), &c.Options) }()
 	}
 	if resp, err = t.cache.Do(req.WithContext(call.With(ctx, c)), &r.rule); err != nil {

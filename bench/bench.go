@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/ration/ration"
@@ -29,6 +28,8 @@ type Config struct {
 	JSON io.Writer
 	// HTML gets a page of charts and tables that loads nothing.
 	HTML io.Writer
+	// SVG gets the chart of quota spent.
+	SVG io.Writer
 	// Progress gets a line as each workload ends.
 	Progress io.Writer
 	// OpenStore, if set, adds a workload in which ten instances share a store.
@@ -40,14 +41,7 @@ type Config struct {
 // results. It writes them, and also returns an error, if an answer was wrong or
 // missing or Ration's accounts differ from the API's bill.
 func Run(ctx context.Context, c Config) error {
-	return c.run(ctx, supported(), false)
-}
-
-// supported leaves out the workloads that need pacing or free 304s.
-func supported() []workload.Workload {
-	return slices.DeleteFunc(workload.All(), func(w workload.Workload) bool {
-		return w.API.Calls > 0 || w.API.Free304
-	})
+	return c.run(ctx, workload.All(), false)
 }
 
 func (c Config) run(ctx context.Context, workloads []workload.Workload, inProcess bool) error {
@@ -80,7 +74,7 @@ func (c Config) run(ctx context.Context, workloads []workload.Workload, inProces
 	for i, w := range workloads {
 		r.Workloads = append(r.Workloads, report.NewRow(w, results[2*i], results[2*i+1]))
 	}
-	return errors.Join(write(c.Text, r.WriteText), write(c.JSON, r.WriteJSON), write(c.HTML, r.WriteHTML), r.Err())
+	return errors.Join(write(c.Text, r.WriteText), write(c.JSON, r.WriteJSON), write(c.HTML, r.WriteHTML), write(c.SVG, r.WriteSVG), r.Err())
 }
 
 // progress returns a function that reports a workload when both its jobs have ended.

@@ -26,12 +26,12 @@ func TestRationMeetsItsTargets(t *testing.T) {
 	var text, figures, page, progress bytes.Buffer
 	synctest.Test(t, func(t *testing.T) {
 		c := Config{Text: &text, JSON: &figures, HTML: &page, Progress: &progress}
-		if err := c.run(t.Context(), supported(), true); err != nil {
+		if err := c.run(t.Context(), workload.All(), true); err != nil {
 			t.Error(err)
 		}
 	})
 	var r report.Report
-	if err := json.Unmarshal(figures.Bytes(), &r); err != nil || len(r.Workloads) != len(supported()) {
+	if err := json.Unmarshal(figures.Bytes(), &r); err != nil || len(r.Workloads) != len(workload.All()) {
 		t.Fatalf("got %d workloads, %v", len(r.Workloads), err)
 	}
 	exact := map[string]int64{"burst": 2, "repeats": 20, "prefetch": 100, "webhooks": 3}

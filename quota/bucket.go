@@ -128,7 +128,7 @@ type Bucket struct {
 	Key string `json:"key"`
 	// Queued calls wait for admission, the first since Oldest ago.
 	Queued   int           `json:"queued"`
-	Oldest   time.Duration `json:"oldest"`
+	Oldest   time.Duration `json:"oldest_wait_ns"`
 	InFlight int           `json:"in_flight"`
 	// PausedUntil is zero unless a refusal has paused the bucket.
 	PausedUntil time.Time `json:"paused_until,omitzero"`
@@ -146,7 +146,7 @@ type Usage struct {
 	// and Remaining is Limit.
 	Reset time.Time `json:"reset,omitzero"`
 	// Window is the period. For a learned limit it may be an estimate.
-	Window time.Duration `json:"window"`
+	Window time.Duration `json:"window_ns"`
 }
 
 // usage lists b's limits as they stand at now.

@@ -30,7 +30,7 @@ type proxyCmd struct {
 	Listen   string      `placeholder:"ADDR" help:"Where callers reach the proxy. Default: 127.0.0.1:8429."`
 	Admin    string      `placeholder:"ADDR" help:"Where to serve the dashboard, /stats and /metrics. Default: nowhere."`
 	Host     []string    `placeholder:"NAME" help:"A name by which callers reach this machine. Repeat it for several."`
-	Store    string      `placeholder:"memory|DIR|URL" help:"Where the cache and the quota are kept: memory, a folder or redis://HOST:PORT. Default: memory."`
+	Store    string      `placeholder:"memory|DIR|URL" env:"RATION_STORE" help:"Where the cache and the quota are kept: memory, a folder or redis://HOST:PORT. Default: memory."`
 	Mode     ration.Mode `placeholder:"api|standard" help:"api keeps callers apart and reuses a reply for a window; standard is a shared cache by RFC 9111. Default: api."`
 	LogLevel slog.Level  `placeholder:"LEVEL" help:"debug, info, warn or error. Default: info."`
 }

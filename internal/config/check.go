@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -65,6 +66,12 @@ func (f *File) Check() error {
 		if api.Credential != nil {
 			c.credential(at+".credential", api.Credential)
 		}
+		for j, name := range api.PoolEnv {
+			c.env(fmt.Sprintf("%s.pool_env[%d]", at, j), name)
+		}
+		if api.Credential != nil && len(api.PoolEnv) > 0 {
+			c.fail(at+".pool_env", "a pool takes the place of credential: keep one of the two")
+		}
 		for j, hook := range api.Webhooks {
 			at := fmt.Sprintf("%s.webhooks[%d]", at, j)
 			if err := hook.Validate(api.URL); err != nil {
@@ -109,11 +116,12 @@ func (c *checker) address(path, addr string) {
 
 // store never quotes the value: a URL may hold a password.
 func (c *checker) store(store string) {
-	if !strings.Contains(store, "://") {
+	if !isURL(store) {
 		return
 	}
-	if u, err := url.Parse(store); err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Host == "" {
-		c.fail("store", "write memory, a folder, redis://HOST:PORT or rediss://HOST:PORT")
+	u, err := url.Parse(store)
+	if err != nil || !slices.Contains([]string{"redis", "rediss", "redis+cluster", "rediss+cluster", "unix"}, u.Scheme) || u.Host+u.Path == "" {
+		c.fail("store", "write memory, a folder, redis://HOST:PORT, rediss://HOST:PORT or redis+cluster://HOST:PORT")
 	}
 }
 

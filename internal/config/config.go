@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ration/ration/store/file"
+	"github.com/ration/ration/store/redis"
+
 	"github.com/ration/ration"
 	"github.com/ration/ration/internal/webhook"
 )
@@ -26,6 +29,10 @@ type File struct {
 	Store     string   `yaml:"store"`
 	MaxUpload int64    `yaml:"max_upload"`
 	APIs      []API    `yaml:"apis"`
+	// FileStore and RedisStore are the settings of a Store of that kind.
+	FileStore  file.Config  `yaml:"file_store"`
+	RedisStore redis.Config `yaml:"redis_store"`
+
 	// Config's own APIs and Store are not set. See [File.Ration].
 	ration.Config `yaml:",inline"`
 
@@ -42,6 +49,7 @@ type API struct {
 	ration.API `yaml:",inline"`
 	Mount      string             `yaml:"mount"`
 	Credential *Credential        `yaml:"credential"`
+	PoolEnv    []string           `yaml:"pool_env"` // the variables that hold its Pool
 	Webhooks   []webhook.Settings `yaml:"webhooks"`
 }
 

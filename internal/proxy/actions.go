@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"net/http"
 	"net/url"
+
+	"github.com/ration/ration/batch"
 )
 
 // Bounds on one purge or prefetch.
@@ -110,6 +113,51 @@ func (p *Proxy) purge(w http.ResponseWriter, r *http.Request) *problem {
 	return nil
 }
 
+// prefetch warms the cache for requests that have r's own headers, short of
+// those that describe its body. One bad entry leaves all undone.
 func (p *Proxy) prefetch(w http.ResponseWriter, r *http.Request) *problem {
-	return &problem{Status: http.StatusNotImplemented, Detail: "prefetch is not available"}
+	var ask struct{ URLs []string }
+	if refusal := readAction(r, &ask, `{"urls": ["/users/1", "/users/2"]}`); refusal != nil {
+		return refusal
+	}
+	ctx, refusal := takeOwnHeaders(r.Context(), r.Header)
+	if refusal != nil {
+		return refusal
+	}
+	for _, name := range [...]string{"Content-Type", "Content-Length", "Expect", "X-Forwarded-Proto"} {
+		delete(r.Header, name)
+	}
+	headers, urls, refs := map[*mount]http.Header{}, map[*mount][]string{}, map[string]string{}
+	for i, ref := range ask.URLs {
+		m, u, refusal := p.target(r, ref)
+		if refusal != nil {
+			return refusal.at("urls", i)
+		}
+		if headers[m] == nil {
+			headers[m] = r.Header.Clone()
+		}
+		m.authorize(u, headers[m])
+		urls[m], refs[u.String()] = append(urls[m], u.String()), ref
+	}
+	result := struct {
+		Prefetched int               `json:"prefetched"`
+		Failed     map[string]string `json:"failed"`
+	}{len(refs), map[string]string{}}
+	for m := range urls {
+		err := p.transport.Prefetch(ctx, headers[m], urls[m])
+		failed, listed := errors.AsType[batch.Errors[string]](err)
+		if err != nil && !listed {
+			return explain(err)
+		}
+		for url, err := range failed {
+			result.Prefetched--
+			result.Failed[refs[url]] = err.Error()
+		}
+	}
+	status := http.StatusOK
+	if len(result.Failed) > 0 {
+		status = http.StatusBadGateway
+	}
+	writeJSON(w, status, "application/json", result)
+	return nil
 }

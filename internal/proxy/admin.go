@@ -3,6 +3,9 @@ package proxy
 import (
 	"net/http"
 
+	"github.com/ration/ration/telemetry/dashboard"
+	"github.com/ration/ration/telemetry/prometheus"
+
 	"github.com/ration/ration/internal/config"
 )
 
@@ -19,6 +22,10 @@ func (p *Proxy) addAdmin(f *config.File, getenv func(string) string) error {
 	mux.HandleFunc("GET /stats", func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusOK, "application/json", p.transport.Stats())
 	})
+	board := dashboard.New(p.transport, dashboard.Config{Store: p.store, Logger: p.log})
+	p.closers = append(p.closers, board.Close)
+	mux.Handle("GET /{$}", board)
+	mux.Handle("GET /metrics", prometheus.Handler(p.transport))
 	mux.Handle("POST /purge", action(p.purge))
 	mux.Handle("POST /prefetch", action(p.prefetch))
 	p.admin = action(func(w http.ResponseWriter, r *http.Request) *problem {

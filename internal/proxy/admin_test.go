@@ -12,7 +12,6 @@ func TestPurge(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"urls": ["/a/users/1"]}`:                 "/a/users/1?x=1",
 		`{"urls": ["` + o.URL + `/v2/users/1"]}`:   "/b/users/1",
-		`{"urls": ["` + p.URL + `/a/users/2"]}`:    "/a/users/2",
 		`{"prefixes": ["/a/users"]}`:               "/a/users/1?x=1 /a/users/2",
 		`{"prefixes": ["/"]}`:                      strings.Join(paths, " "),
 		`{"urls": ["/a/users/2", "/not/mounted"]}`: "",

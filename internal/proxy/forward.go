@@ -52,7 +52,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, body *upload) *pro
 	if refusal != nil {
 		return refusal
 	}
-	if r.Method == http.MethodTrace && m.secret != "" {
+	if r.Method == http.MethodTrace && (m.secret != "" || m.pooled) {
 		return &problem{Status: http.StatusMethodNotAllowed, Detail: "TRACE would show the proxy's credential"}
 	}
 	m.authorize(target, r.Header)

@@ -68,7 +68,7 @@ func simulate(t *testing.T, settings string) (*Server, *pipes) {
 			return nil, r.Context().Err()
 		}
 		body := io.NopCloser(strings.NewReader(strings.Repeat("x", 64<<10)))
-		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: body, ContentLength: -1, Request: r}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: body, ContentLength: 64 << 10, Request: r}, nil
 	})
 	p, err := New(f, environment())
 	if err != nil {
@@ -215,7 +215,7 @@ func TestConnectionsPastTheBoundWait(t *testing.T) {
 
 func TestShutdownLetsCallsFinishAndThenTurnsThemAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, l := simulate(t, "")
+		s, l := simulate(t, "limits: 10/s")
 		quick, slow := l.dial(t, get("/?5s")), l.dial(t, get("/?1h"))
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), 25*time.Second)

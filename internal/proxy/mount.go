@@ -23,6 +23,8 @@ type mount struct {
 
 	// The credential that the proxy adds, if any, as a header or a parameter.
 	header, param, secret string
+	// pooled says that the transport fills header in, from a pool.
+	pooled bool
 }
 
 // newMount reads the API's credential, if it has one, from the environment.
@@ -32,27 +34,50 @@ func newMount(api *config.API, getenv func(string) string) (*mount, error) {
 		return nil, errors.New("the API's URL is malformed")
 	}
 	m := &mount{prefix: api.Prefix(), base: strings.TrimRight(root.EscapedPath(), "/"), api: root}
+	if m.pooled = len(api.PoolEnv) > 0; m.pooled {
+		m.header = poolHeader(api)
+	}
 	c := api.Credential
 	if c == nil {
 		return m, nil
 	}
-	// No error repeats the name, in case it is the secret itself.
-	switch m.secret = strings.TrimSpace(getenv(c.Env)); {
-	case m.secret == "":
-		return nil, errors.New("the environment variable of this name is not set: put the API's credential in it")
-	case !httpguts.ValidHeaderFieldValue(m.secret):
-		return nil, errors.New("the environment variable of this name holds a line break or another control character")
-	case c.Query != "":
-		m.param = c.Query
+	if m.secret, err = readSecret(c.Env, getenv); err != nil {
+		return nil, err
+	}
+	if m.param = c.Query; m.param != "" {
 		return m, nil
 	}
 	m.header = http.CanonicalHeaderKey(cmp.Or(c.Header, "Authorization"))
 	if c.Scheme != nil {
 		m.secret = strings.TrimSpace(*c.Scheme + " " + m.secret)
-	} else if m.header == "Authorization" && !strings.Contains(m.secret, " ") {
-		m.secret = "Bearer " + m.secret
+	} else {
+		m.secret = asBearer(m.header, m.secret)
 	}
 	return m, nil
+}
+
+func poolHeader(api *config.API) string {
+	return http.CanonicalHeaderKey(cmp.Or(api.PoolHeader, "Authorization"))
+}
+
+// readSecret's errors do not repeat the name, in case it is the secret itself.
+func readSecret(name string, getenv func(string) string) (string, error) {
+	switch secret := strings.TrimSpace(getenv(name)); {
+	case secret == "":
+		return "", errors.New("the environment variable of this name is not set: put the API's credential in it")
+	case !httpguts.ValidHeaderFieldValue(secret):
+		return "", errors.New("the environment variable of this name holds a line break or another control character")
+	default:
+		return secret, nil
+	}
+}
+
+// asBearer gives a secret in Authorization a scheme, unless it has one.
+func asBearer(header, secret string) string {
+	if header == "Authorization" && !strings.Contains(secret, " ") {
+		return "Bearer " + secret
+	}
+	return secret
 }
 
 // mounts are ordered by falling length of prefix.
@@ -147,6 +172,8 @@ func climbs(path string) bool {
 // authorize adds m's credential to a request, in place of the caller's.
 func (m *mount) authorize(u *url.URL, h http.Header) {
 	switch {
+	case m.pooled:
+		delete(h, m.header)
 	case m.header != "":
 		h[m.header] = []string{m.secret}
 	case m.param != "":

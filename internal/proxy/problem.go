@@ -4,9 +4,17 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"math"
 	"net"
 	"net/http"
 	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ration/ration/quota"
+	"github.com/ration/ration/retry"
+	"github.com/ration/ration/store/redis"
 
 	"github.com/dustin/go-humanize"
 
@@ -26,7 +34,7 @@ type problem struct {
 }
 
 func (p *problem) write(w http.ResponseWriter) {
-	p.Title, p.Detail = http.StatusText(p.Status), "ration: "+p.Detail
+	p.Title, p.Detail = http.StatusText(p.Status), "ration: "+strings.TrimPrefix(p.Detail, "ration: ")
 	h := w.Header()
 	maps.Copy(h, p.header)
 	h.Set("Cache-Status", "Ration; detail=own-reply")
@@ -79,7 +87,19 @@ func explain(err error) *problem {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		answer.Status = http.StatusGatewayTimeout
 	}
-	if errors.Is(err, ration.ErrClosed) {
+	wait, tooLong := errors.AsType[*quota.WaitError](err)
+	switch {
+	case errors.Is(err, retry.ErrOutcomeUnknown):
+		answer.header.Set(shouldRetry, "false")
+	case tooLong:
+		answer.Status = http.StatusTooManyRequests
+		answer.header.Set("Retry-After", strconv.Itoa(max(int(math.Ceil(time.Until(wait.RetryAt).Seconds())), 1)))
+	case errors.Is(err, quota.ErrQueueFull):
+		answer.Status = http.StatusTooManyRequests
+		answer.header.Set("Retry-After", "1")
+	case errors.Is(err, redis.ErrUnavailable):
+		answer.Status = http.StatusServiceUnavailable
+	case errors.Is(err, ration.ErrClosed):
 		answer.Status, answer.Detail = http.StatusServiceUnavailable, "the proxy is shutting down"
 	}
 	return answer

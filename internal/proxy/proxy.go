@@ -21,6 +21,7 @@ import (
 // concurrent use.
 type Proxy struct {
 	transport *ration.Transport
+	store     ration.Store // nil for memory
 	mounts    mounts
 	hooks     map[string]http.Handler // by path
 	guard     *guard                  // nil if anyone may call
@@ -68,7 +69,7 @@ func (p *Proxy) mount(f *config.File, getenv func(string) string) error {
 // protect guards the listener if a caller could get more through it than by
 // asking the API itself: the proxy's credential, or a partition's replies.
 func (p *Proxy) protect(f *config.File, getenv func(string) string) (err error) {
-	lends := slices.ContainsFunc(f.APIs, func(a config.API) bool { return a.Credential != nil || a.Partition != nil })
+	lends := slices.ContainsFunc(f.APIs, func(a config.API) bool { return a.Credential != nil || a.Partition != nil || len(a.PoolEnv) > 0 })
 	if !lends && len(f.Hosts) == 0 && getenv(tokenEnv) == "" {
 		return nil
 	}
@@ -85,8 +86,22 @@ func (p *Proxy) protect(f *config.File, getenv func(string) string) (err error) 
 
 func (p *Proxy) open(f *config.File, getenv func(string) string) (err error) {
 	settings := f.Ration()
-	if f.Store != "" && f.Store != "memory" {
-		return f.ErrorAt("store", errors.New("this build has only the store memory"))
+	for i, api := range f.APIs {
+		for j, name := range api.PoolEnv {
+			secret, err := readSecret(name, getenv)
+			if err != nil {
+				return f.ErrorAt(fmt.Sprintf("apis[%d].pool_env[%d]", i, j), err)
+			}
+			settings.APIs[i].Pool = append(settings.APIs[i].Pool, asBearer(poolHeader(&api), secret))
+		}
+	}
+	store, err := f.OpenStore()
+	if err != nil {
+		return err
+	}
+	if store != nil {
+		p.store, settings.Store = store, store
+		p.closers = append(p.closers, store.Close)
 	}
 	if settings.Base == nil {
 		base := newBase()

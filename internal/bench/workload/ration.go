@@ -17,6 +17,7 @@ import (
 func (w Workload) Settings(url string) ration.API {
 	// Every client is held to the same freshness, so nothing is served stale.
 	api := ration.API{URL: url, MinTTL: w.Fresh, MaxStale: ration.Off}
+	api.Revalidation.Free = w.API.Free304
 	if w.API.Calls > 0 && !w.Learn {
 		api.Limits = []quota.Limit{{Calls: w.API.Calls, Per: w.API.Per}}
 	}
