@@ -20,12 +20,21 @@ type outlook struct {
 }
 
 // forecast tells w, the last of its priority, how long it will wait.
-func (w *waiter) forecast() {
-	var need demand
-	for _, d := range w.lane.demand[w.priority-call.Bulk:] {
+func (w *waiter) forecast() { w.tell(w.lane.demandFrom(w.priority)) }
+
+// forecastAhead is forecast for a waiter that may be the first of its priority.
+func (w *waiter) forecastAhead() {
+	need := w.lane.demandFrom(w.priority + 1)
+	need.add(w, 1)
+	w.tell(need)
+}
+
+// demandFrom is that of the waiters with at least a priority.
+func (l *lane) demandFrom(p call.Priority) (need demand) {
+	for _, d := range l.demand[p-call.Bulk:] {
 		need.calls, need.cost = need.calls+d.calls, need.cost+d.cost
 	}
-	w.tell(need)
+	return need
 }
 
 // tell is forecast for a waiter that needs so much with all before it.

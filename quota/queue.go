@@ -159,6 +159,7 @@ func (t *Transport) reorder(w *waiter) {
 	l.demand[w.priority-call.Bulk].add(w, 1)
 	l.waiters.fix(w)
 	l.gate.lanes.fix(l)
+	w.forecastAhead()
 	t.stir(l.gate)
 }
 

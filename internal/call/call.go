@@ -116,6 +116,9 @@ func (c *Call) Join(member *Call) {
 	member.parent = c
 	member.patience.counted = member.priority
 	c.urgent[member.priority-Bulk]++
+	if member.priority > c.priority && !c.wait.Paused {
+		c.wait.Until = time.Time{} // it was worked out for less urgent work
+	}
 	member.mu.Unlock()
 	c.members[member] = struct{}{}
 	member.Trace.join(c.Trace)
