@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/alecthomas/kong"
 )
 
@@ -44,6 +46,8 @@ func newParser() *kong.Kong {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
+
+	logging.Disable() // go-redis logs each failed dial, where the store warns once
 
 	args := os.Args[1:]
 	if len(args) == 0 {

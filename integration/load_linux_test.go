@@ -1,0 +1,153 @@
+//go:build integration
+
+package integration
+
+import (
+	"bufio"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ration/ration/internal/testenv"
+)
+
+var distinct = flag.Int("distinct", 100_000, "how many distinct URLs, credentials and workflows the proxy is sent")
+
+// wantSmall checks the most memory that the proxy has had resident.
+func wantSmall(t *testing.T, proxy *testenv.Process) {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", proxy.Pid()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	kib, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
+	if t.Logf("at most %d MiB resident", kib>>10); kib >= 256<<10 {
+		t.Error("want under 256")
+	}
+}
+
+func dial(t *testing.T, proxy *testenv.Process) net.Conn {
+	conn, err := net.Dial("tcp", proxy.Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+func TestEverNewURLsCredentialsAndWorkflows(t *testing.T) {
+	origin, _ := testenv.Nginx(t, `server { listen {addr}; access_log off; keepalive_requests 10000000;
+		add_header RateLimit "limit=5000, remaining=4999, reset=3600"; return 200 "`+strings.Repeat("x", 1024)+`"; }`)
+	proxy := testenv.Proxy(t, "--upstream", origin.URL, "--limit", "1000/h", "--admin", testenv.FreeAddr(t))
+	const workers = 32
+	conns := make([]net.Conn, workers)
+	for i := range conns {
+		conns[i] = dial(t, proxy)
+	}
+	send := func(from, to int) time.Duration {
+		began := time.Now()
+		share(workers, workers, func(worker int) {
+			replies := bufio.NewReader(conns[worker])
+			for i := from + worker; i < to; i += workers {
+				fmt.Fprintf(conns[worker], "GET /a%x/b?q=%[1]d HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %[1]d\r\nRation-Workflow: job %[1]d\r\n\r\n", i)
+				resp, err := http.ReadResponse(replies, nil)
+				if err != nil || resp.StatusCode != http.StatusOK {
+					t.Errorf("got %v, %v", resp, err)
+					return
+				}
+				io.Copy(io.Discard, resp.Body)
+			}
+		})
+		return time.Since(began)
+	}
+	tenth := send(0, *distinct/10)
+	all := tenth + send(*distinct/10, *distinct)
+	t.Logf("%d requests took %.1f s, %.1f times as long as their first tenth", *distinct, all.Seconds(), float64(all)/float64(tenth))
+	wantSmall(t, proxy)
+}
+
+// sized answers with as many MiB as the query says.
+func sized(t *testing.T) *httptest.Server {
+	mib := make([]byte, 1<<20)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		n, _ := strconv.Atoi(r.URL.Query().Get("mib"))
+		if r.URL.Query().Has("length") {
+			w.Header().Set("Content-Length", strconv.Itoa(n<<20))
+		}
+		for range n {
+			w.Write(mib)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server
+}
+
+func TestAHugeDownload(t *testing.T) {
+	proxy := testenv.Proxy(t, "--upstream", sized(t).URL)
+	resp, err := (&http.Client{Transport: wire(t)}).Get(proxy.URL + "/?mib=1024")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if n, err := io.Copy(io.Discard, resp.Body); n != 1<<30 || err != nil {
+		t.Errorf("got %d bytes, %v", n, err)
+	}
+	wantSmall(t, proxy)
+}
+
+// Each reader takes its headers and no more. Replies are small enough to cache.
+func TestStalledReadersOfLargeReplies(t *testing.T) {
+	for name, c := range map[string]struct {
+		workers int
+		target  func(i int) string
+	}{
+		"one URL":         {1000, func(int) string { return "/?mib=7" }},
+		"all at once":     {1000, func(i int) string { return fmt.Sprintf("/%d?mib=7", i) }},
+		"in pairs, sized": {2, func(i int) string { return fmt.Sprintf("/%d?mib=7&length", i/2) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			proxy := testenv.Proxy(t, "--upstream", sized(t).URL)
+			share(c.workers, 1000, func(i int) { stall(t, proxy, c.target(i)) })
+			time.Sleep(2 * time.Second)
+			wantSmall(t, proxy)
+		})
+	}
+	// These hold on to replies that the cache has since dropped.
+	t.Run("of hits", func(t *testing.T) {
+		proxy := testenv.Proxy(t, "--upstream", sized(t).URL)
+		client := &http.Client{Transport: wire(t)}
+		for i := range 100 {
+			target := fmt.Sprintf("/%d?mib=7&length", i)
+			req, _ := http.NewRequest(http.MethodGet, proxy.URL+target, nil)
+			client.Transport.(*http.Transport).DisableCompression = true
+			resp, err := client.Do(req)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if n, err := io.Copy(io.Discard, resp.Body); n != 7<<20 {
+				t.Fatalf("a reader that does not stall got %d bytes, %v", n, err)
+			}
+			resp.Body.Close()
+			share(10, 10, func(int) { stall(t, proxy, target) })
+		}
+		wantSmall(t, proxy)
+	})
+}
+
+func stall(t *testing.T, proxy *testenv.Process, target string) {
+	conn := dial(t, proxy)
+	conn.(*net.TCPConn).SetReadBuffer(4 << 10)
+	fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: a\r\n\r\n", target)
+	if resp, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || resp.StatusCode != http.StatusOK {
+		t.Errorf("got %v, %v", resp, err)
+	}
+}
