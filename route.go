@@ -33,6 +33,7 @@ type route struct {
 	match string
 	rule  cache.Rule
 	next  http.RoundTripper // what lies below the cache
+	bulk  int               // the most requests in a batch, or 0
 	retry retry.Policy
 	quota []*quota.Rule // the API's, the preset's route's and the user's route's
 }
@@ -90,5 +91,9 @@ func (t *Transport) quotaRules(req *http.Request) (string, []*quota.Rule) {
 type below struct{ t *Transport }
 
 func (b below) RoundTrip(req *http.Request) (*http.Response, error) {
-	return b.t.route(req).next.RoundTrip(req)
+	r := b.t.route(req)
+	if replay := call.From(req.Context()).Replay; replay != nil {
+		return replay.Answer(req, r.bulk), nil
+	}
+	return r.next.RoundTrip(req)
 }

@@ -196,6 +196,9 @@ func (a *api) newRoute(settings *API, own, preset Route, next http.RoundTripper)
 	both := inherit(own, preset)
 	r := route{api: a, match: own.Match, next: next, retry: inherit(both.Retry, settings.Retry)}
 	r.retry.Statuses = slices.Clone(r.retry.Statuses)
+	if own.Batch != nil {
+		r.bulk = cmp.Or(own.Batch.Max, call.DefaultBulk)
+	}
 
 	if own.Limits != nil {
 		preset.Limits = nil

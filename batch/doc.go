@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	defaultMax  = 100
+	defaultMax  = call.DefaultBulk
 	defaultWait = 4 * time.Millisecond
 )
 

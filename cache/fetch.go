@@ -78,6 +78,16 @@ func (f *fetch) fetch(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
+// replay is a flight that takes no time, and so needs no goroutine.
+func (f *fetch) replay() (*http.Response, error) {
+	resp, err := f.fetch(f.req)
+	if err == nil {
+		body, _ := reply.Content(resp.Body)
+		f.keep(resp, body)
+	}
+	return resp, err
+}
+
 // lookAgain returns a reply that has been stored since the read looked: by the
 // flight that ended just before this one began, or by another process.
 func (f *fetch) lookAgain(req *http.Request, work *call.Call) (*http.Response, error) {

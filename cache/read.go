@@ -123,6 +123,9 @@ func (rd *read) fly(have *entry) (*http.Response, error) {
 	if rd.t.store != nil {
 		lastShared, f.sharedPosition = rd.t.store.Invalidated(rd.scopes)
 	}
+	if rd.call.Replay != nil {
+		return f.replay()
+	}
 	key := binary.AppendUvarint(binary.AppendUvarint(rd.key[:], last), lastShared)
 	if h := rd.req.Header; !isPlain(h) {
 		names := []string{"Cache-Control", "Pragma", "Range", "If-Range"}

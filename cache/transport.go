@@ -175,8 +175,8 @@ func (t *Transport) Do(req *http.Request, r *Rule) (*http.Response, error) {
 }
 
 func clock(o *call.Options) time.Time {
-	if !o.At.IsZero() {
-		return o.At
+	if o.Replay != nil {
+		return o.Replay.Now
 	}
 	// The wall clock: the monotonic one stands still while a laptop sleeps.
 	return time.Now().Round(0)

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -66,7 +67,7 @@ func wantPost(t *testing.T, body string, id int, title string) {
 func TestAGoClientReadsWritesAndBatchesAgainstJSONServer(t *testing.T) {
 	api := startPostsAPI(t)
 	rt, err := ration.New(ration.Config{APIs: []ration.API{{
-		URL: api.url, Routes: []ration.Route{{Match: "GET /posts/{id}", Batch: &batch.Rule{Path: "/posts", Param: "id"}}},
+		URL: api.url, Routes: []ration.Route{{Match: "GET /posts/{id}", TTL: time.Hour, Batch: &batch.Rule{Path: "/posts", Param: "id"}}},
 	}}})
 	if err != nil {
 		t.Fatal(err)
@@ -117,9 +118,9 @@ func TestCurlReadsWritesAndBatchesThroughTheProxyAgainstJSONServer(t *testing.T)
 	proxy := testenv.Proxy(t, "--config", testenv.File(t, "ration.yaml", `
 apis:
   - url: `+api.url+`
-    min_ttl: 10m
     routes:
       - match: GET /posts/{id}
+        ttl: 10m
         batch: {path: /posts, param: id, keep: [_embed, _expand]}
 `))
 	curl := func(args ...string) string {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ration/ration/internal/identity"
 	"github.com/ration/ration/internal/ledger"
@@ -100,12 +99,7 @@ func (ps *plans) policies(list, owner string, limits []quota.Limit) ([]policy, e
 		if err := l.Validate(); err != nil {
 			return nil, err
 		}
-		m := ledger.Meter{Kind: ledger.Sliding, Limit: int64(l.Calls), Period: ceilDiv(int64(l.Per), int64(time.Millisecond)), Burst: int64(l.Burst)}
-		if l.Fixed {
-			m.Kind = ledger.Fixed
-		} else if l.Burst > 0 {
-			m.Kind = ledger.Token
-		}
+		m := ledger.Counting(l.Calls, l.Per, l.Burst, l.Fixed)
 		// What has been spent outlasts a new size of the limit, and a move to
 		// another tier.
 		counted := owner

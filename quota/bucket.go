@@ -71,17 +71,9 @@ func (b *bucket) meterOf(c count, address string) ledger.Meter {
 		return g.meter
 	}
 	owner := [...]string{PerCredential: b.key, PerAddress: address, PerAPI: ""}[c.Scope]
-	m := ledger.Meter{
-		Key:   meterKey("count", b.api, owner, c.among, c.String()),
-		Limit: int64(c.Calls), Period: inMillis(c.Per), Burst: int64(c.Burst),
-	}
-	switch {
-	case c.inFlight:
+	m := ledger.Counting(c.Calls, c.Per, c.Burst, c.Fixed)
+	if m.Key = meterKey("count", b.api, owner, c.among, c.String()); c.inFlight {
 		m.Kind = ledger.Concurrent
-	case c.Fixed:
-		m.Kind = ledger.Fixed
-	case c.Burst > 0:
-		m.Kind = ledger.Token
 	}
 	if b.gauges == nil || len(b.gauges) == maxGauges {
 		b.gauges = map[count]*gauge{}

@@ -11,7 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ration/ration"
-	"github.com/ration/ration/internal/bench/report"
+	"github.com/ration/ration/internal/page"
 )
 
 const capacityBody = 16 << 10
@@ -48,9 +48,9 @@ func patterns(keys int) []pattern {
 	}
 }
 
-func capacityTables(ctx context.Context, e effort) ([]report.Table, error) {
+func capacityTables(ctx context.Context, e effort) ([]page.Table, error) {
 	maxBytes := e.cacheBytes
-	t := report.Table{
+	t := page.Table{
 		Title:  fmt.Sprintf("Hit rate with %d MiB of data and a cache of %d MiB", 10*maxBytes>>20, maxBytes>>20),
 		Labels: 1, Head: []string{"reads", "Ration", "plain LRU"},
 	}
@@ -62,7 +62,7 @@ func capacityTables(ctx context.Context, e effort) ([]report.Table, error) {
 		}
 		t.Add(p.name, fmt.Sprintf("%.1f%%", ours), fmt.Sprintf("%.1f%%", plain))
 	}
-	return []report.Table{t}, nil
+	return []page.Table{t}, nil
 }
 
 // hitRates gives the same reads to Ration and to an LRU that is charged for the

@@ -17,7 +17,7 @@ import (
 	sandrolain "github.com/sandrolain/httpcache"
 
 	"github.com/ration/ration"
-	"github.com/ration/ration/internal/bench/report"
+	"github.com/ration/ration/internal/page"
 )
 
 // origin answers every request with the same cacheable reply. It only clones
@@ -130,8 +130,8 @@ func compareHits(ctx context.Context, e effort, size, keys int, goroutines ...in
 	return names, costs, err
 }
 
-func hitTables(ctx context.Context, e effort) ([]report.Table, error) {
-	t := report.Table{Title: "One cache hit, body read to its end", Labels: 2, Head: costHead("body", "client")}
+func hitTables(ctx context.Context, e effort) ([]page.Table, error) {
+	t := page.Table{Title: "One cache hit, body read to its end", Labels: 2, Head: costHead("body", "client")}
 	for _, size := range []uint64{1 << 10, 64 << 10, 1 << 20} {
 		names, costs, err := compareHits(ctx, e, int(size), 1, 1)
 		if err != nil {
@@ -141,12 +141,12 @@ func hitTables(ctx context.Context, e effort) ([]report.Table, error) {
 			t.Add(c.cells(costs[0], humanize.IBytes(size), names[i])...)
 		}
 	}
-	return []report.Table{t}, nil
+	return []page.Table{t}, nil
 }
 
-func parallelTables(ctx context.Context, e effort) ([]report.Table, error) {
+func parallelTables(ctx context.Context, e effort) ([]page.Table, error) {
 	cores := runtime.GOMAXPROCS(0)
-	t := report.Table{
+	t := page.Table{
 		Title: "Hits of 1 KiB a second", Labels: 2,
 		Head: []string{"keys", "client", "1 goroutine", fmt.Sprintf("%d goroutines", cores), "speed-up"},
 	}
@@ -160,5 +160,5 @@ func parallelTables(ctx context.Context, e effort) ([]report.Table, error) {
 			t.Add(humanize.Comma(int64(keys)), name, whole(1e9/one), whole(1e9/all), ratio(one, all))
 		}
 	}
-	return []report.Table{t}, nil
+	return []page.Table{t}, nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-chi/httprate"
 
-	"github.com/ration/ration/internal/bench/report"
+	"github.com/ration/ration/internal/page"
 	"github.com/ration/ration/middleware"
 	"github.com/ration/ration/quota"
 )
@@ -51,8 +51,8 @@ func limiters(byKey bool) (peer, ours http.Handler, err error) {
 	return httprate.LimitBy(plenty, time.Minute, key)(next), limit.Handler(next), nil
 }
 
-func limitTables(ctx context.Context, e effort) ([]report.Table, error) {
-	t := report.Table{Title: "Admitting one call to a server", Labels: 2, Head: costHead("callers", "limiter")}
+func limitTables(ctx context.Context, e effort) ([]page.Table, error) {
+	t := page.Table{Title: "Admitting one call to a server", Labels: 2, Head: costHead("callers", "limiter")}
 	for _, use := range []struct {
 		name                string
 		byKey               bool
@@ -87,7 +87,7 @@ func limitTables(ctx context.Context, e effort) ([]report.Table, error) {
 			t.Add(c.cells(costs[0], use.name, contenders[i].name)...)
 		}
 	}
-	return []report.Table{t}, nil
+	return []page.Table{t}, nil
 }
 
 // admit makes n of the requests in turn, each with a new header map as in net/http.

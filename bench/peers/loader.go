@@ -9,7 +9,7 @@ import (
 	"github.com/vikstrous/dataloadgen"
 
 	"github.com/ration/ration/batch"
-	"github.com/ration/ration/internal/bench/report"
+	"github.com/ration/ration/internal/page"
 )
 
 const (
@@ -70,7 +70,7 @@ func gophersLoader() loader {
 	}
 }
 
-func loaderTables(ctx context.Context, e effort) ([]report.Table, error) {
+func loaderTables(ctx context.Context, e effort) ([]page.Table, error) {
 	ours, err := batch.NewLoader(batch.LoaderConfig[int, int]{Fetch: fetchMap, Max: batchSize, Wait: batchWait})
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func loaderTables(ctx context.Context, e effort) ([]report.Table, error) {
 		}},
 		gophersLoader(),
 	}
-	t := report.Table{Title: "Loading one key, in batches of 100", Labels: 2, Head: costHead("callers", "loader")}
+	t := page.Table{Title: "Loading one key, in batches of 100", Labels: 2, Head: costHead("callers", "loader")}
 	for _, use := range []struct {
 		name string
 		run  func(context.Context, loader, int) error
@@ -102,7 +102,7 @@ func loaderTables(ctx context.Context, e effort) ([]report.Table, error) {
 			t.Add(c.cells(costs[0], use.name, loaders[i].name)...)
 		}
 	}
-	return []report.Table{t}, nil
+	return []page.Table{t}, nil
 }
 
 const callers = 1000

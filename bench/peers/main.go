@@ -19,14 +19,14 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/ration/ration/internal/bench/report"
+	"github.com/ration/ration/internal/page"
 	"github.com/ration/ration/internal/testenv"
 )
 
 // A section is one measurement and the tables that come of it.
 type section struct {
 	name    string
-	measure func(context.Context, effort) ([]report.Table, error)
+	measure func(context.Context, effort) ([]page.Table, error)
 }
 
 func sections() []section {
@@ -99,7 +99,7 @@ func (c command) run(ctx context.Context, e effort, out io.Writer) (err error) {
 
 // markdown gives each section its own line on the machine, because one section
 // can be measured again without the others.
-func markdown(tables []report.Table) string {
+func markdown(tables []page.Table) string {
 	var b strings.Builder
 	for _, t := range tables {
 		fmt.Fprintf(&b, "**%s**\n\n%s\n", t.Title, t.Markdown())

@@ -17,7 +17,7 @@ import (
 
 	gregjones "github.com/gregjones/httpcache"
 
-	"github.com/ration/ration/internal/bench/report"
+	"github.com/ration/ration/internal/page"
 )
 
 const proxyBody = 1 << 10
@@ -35,7 +35,7 @@ location / { proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header 
 // A server is a contender at an address.
 type server struct{ name, addr string }
 
-func proxyTables(ctx context.Context, e effort) (tables []report.Table, err error) {
+func proxyTables(ctx context.Context, e effort) (tables []page.Table, err error) {
 	for _, tool := range []string{"wrk", "nginx"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			return nil, fmt.Errorf("install %s (scripts/tools %[1]s fetches it), or name only other sections", tool)
@@ -97,8 +97,8 @@ type proxyTest struct {
 	passes              bool // every request must reach the origin; else none may
 }
 
-func (t proxyTest) run(ctx context.Context, rounds int, dir string) (report.Table, error) {
-	table := report.Table{Title: t.title, Labels: 1, Head: []string{"server", "requests a second", "ratio"}}
+func (t proxyTest) run(ctx context.Context, rounds int, dir string) (page.Table, error) {
+	table := page.Table{Title: t.title, Labels: 1, Head: []string{"server", "requests a second", "ratio"}}
 	script, source := filepath.Join(dir, "wrk.lua"), wrkSummary
 	if t.passes {
 		source += wrkNewURLs

@@ -8,8 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/ration/ration/internal/bench/report"
 	"github.com/ration/ration/internal/bench/workload"
+	"github.com/ration/ration/internal/page"
 )
 
 const (
@@ -48,7 +48,7 @@ func clients() []client {
 // outcome names the result of one workload through one client.
 type outcome struct{ workload, client string }
 
-func quotaTables(ctx context.Context, e effort) ([]report.Table, error) {
+func quotaTables(ctx context.Context, e effort) ([]page.Table, error) {
 	results := map[outcome]workload.Result{}
 	run := func(group []client, busy bool) error {
 		var jobs []workload.Job
@@ -79,7 +79,7 @@ func quotaTables(ctx context.Context, e effort) ([]report.Table, error) {
 	return quotaReport(e.workloads, results), nil
 }
 
-func quotaReport(all []workload.Workload, results map[outcome]workload.Result) []report.Table {
+func quotaReport(all []workload.Workload, results map[outcome]workload.Result) []page.Table {
 	head := []string{"client"}
 	for _, w := range all {
 		head = append(head, w.Name)
@@ -91,9 +91,9 @@ func quotaReport(all []workload.Workload, results map[outcome]workload.Result) [
 		}
 		return cells
 	}
-	spent := report.Table{Title: "Quota spent († some answers were missing or wrong)", Labels: 1, Head: head}
-	took := report.Table{Title: "Seconds taken", Labels: 1, Head: head}
-	trouble := report.Table{
+	spent := page.Table{Title: "Quota spent († some answers were missing or wrong)", Labels: 1, Head: head}
+	took := page.Table{Title: "Seconds taken", Labels: 1, Head: head}
+	trouble := page.Table{
 		Title: "Every run with a 429, a missing answer or a wrong one", Labels: 2,
 		Head: []string{"workload", "client", "429s", "missing", "wrong"},
 	}
@@ -111,7 +111,7 @@ func quotaReport(all []workload.Workload, results map[outcome]workload.Result) [
 			}
 		}
 	}
-	return []report.Table{spent, trouble, took}
+	return []page.Table{spent, trouble, took}
 }
 
 func marked(r workload.Result, figure string) string {

@@ -22,6 +22,7 @@ type cli struct {
 	Bench   benchCmd   `cmd:"" help:"Show how much quota Ration saves, against a simulated API."`
 	Proxy   proxyCmd   `cmd:"" help:"Serve APIs on a local port, merging, caching, batching and pacing the calls to them."`
 	Check   checkCmd   `cmd:"" help:"Report the mistakes in a config file, each with its line."`
+	Audit   auditCmd   `cmd:"" help:"Find what wastes quota in recorded traffic, and what Ration would have sent. It sends nothing."`
 	Explain explainCmd `cmd:"" help:"Say in plain words what the rate-limit headers of a reply mean."`
 }
 

@@ -4,6 +4,7 @@ package call
 
 import (
 	"context"
+	"net/http"
 	"time"
 )
 
@@ -40,11 +41,20 @@ type Options struct {
 	Stranger bool
 	// Inline forbids work that outlives the request, as a handler's may not.
 	Inline bool
-	// At, unless zero, is the time by which the cache judges freshness. It lets
-	// recorded traffic be played again faster than it happened.
-	At time.Time
+	// Replay, unless nil, says that the request is a recorded one.
+	Replay *Replay
 	// Trace, unless nil, is told what happens to the request.
 	Trace *Trace
+}
+
+// Replay has recorded traffic judged by the real routes and the real cache,
+// faster than it happened and without sending anything.
+type Replay struct {
+	// Now stands in for the clock.
+	Now time.Time
+	// Answer stands in for all that lies below the cache. Its reply's body must
+	// be in memory. bulk is how many such requests one call may carry, or 0.
+	Answer func(req *http.Request, bulk int) *http.Response
 }
 
 type optionsKey struct{}

@@ -8,6 +8,9 @@ import (
 // DefaultMaxBody is the size of the largest reply that is shared or stored.
 const DefaultMaxBody = 8 << 20
 
+// DefaultBulk is the most items in a bulk call.
+const DefaultBulk = 100
+
 // ErrClosed is the error of a call that met a closed transport.
 var ErrClosed = errors.New("ration: the transport is closed")
 

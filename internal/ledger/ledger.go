@@ -10,6 +10,8 @@
 // the processes do not matter.
 package ledger
 
+import "time"
+
 // Kind is how a meter counts.
 type Kind int
 
@@ -48,6 +50,17 @@ type Meter struct {
 	// Guest marks a Key of which anyone can bring about any number, such as an
 	// address. A ledger that runs out of room must not give it another's place.
 	Guest bool
+}
+
+// Counting returns the meter, short of its key, for a limit of calls per period.
+func Counting(calls int, per time.Duration, burst int, fixed bool) Meter {
+	m := Meter{Limit: int64(calls), Period: int64((per + time.Millisecond - 1) / time.Millisecond), Burst: int64(burst)}
+	if fixed {
+		m.Kind = Fixed
+	} else if burst > 0 {
+		m.Kind = Token
+	}
+	return m
 }
 
 // Claim asks for a call to be admitted on all of its meters or on none.

@@ -1,26 +1,19 @@
 package report
 
 import (
-	_ "embed"
 	"html/template"
 	"io"
-)
 
-//go:embed page.html
-var page string
+	"github.com/ration/ration/internal/page"
+)
 
 // WriteHTML writes one page of charts and tables that loads nothing.
 func (r Report) WriteHTML(w io.Writer) error {
-	layout, err := template.New("page").Parse(page)
-	if err != nil {
-		return err
+	data := page.Page{
+		Title: "Ration bench", Verdict: r.verdict(), Err: r.Err(), Tables: r.tables(),
+		Intro: "Each workload ran twice over real sockets against a simulated API that keeps its own bill: without Ration, and with it. " +
+			"“Least possible” is what a client that knew the future would have spent on the same requests, with answers as fresh.",
 	}
-	data := struct {
-		Verdict string
-		Err     error
-		Charts  []template.HTML
-		Tables  []Table
-	}{Verdict: r.verdict(), Err: r.Err(), Tables: r.tables()}
 	for _, c := range []chart{quotaChart(), saversChart(), bytesChart()} {
 		svg, err := c.svg(r.Workloads)
 		if err != nil {
@@ -28,7 +21,7 @@ func (r Report) WriteHTML(w io.Writer) error {
 		}
 		data.Charts = append(data.Charts, template.HTML(svg))
 	}
-	return layout.Execute(w, data)
+	return data.WriteHTML(w)
 }
 
 // WriteSVG writes the chart of quota spent.

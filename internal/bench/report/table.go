@@ -4,61 +4,21 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/ration/ration/internal/page"
 )
 
-// Table is a table of text. Its first Labels columns are aligned left, the
-// others, which hold figures, right.
-type Table struct {
-	Title  string
-	Labels int
-	Head   []string
-	Rows   [][]string
-}
-
-// Add appends a row.
-func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
-
-// Markdown returns the table, without its title, padded so that it reads as
-// well in a terminal.
-func (t Table) Markdown() string {
-	widths := make([]int, len(t.Head))
-	for _, row := range append([][]string{t.Head}, t.Rows...) {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell), len("--:"))
-		}
-	}
-	rule := make([]string, len(widths))
-	for i, width := range widths {
-		if rule[i] = strings.Repeat("-", width); i >= t.Labels {
-			rule[i] = rule[i][1:] + ":"
-		}
-	}
-	var b strings.Builder
-	for _, row := range append([][]string{t.Head, rule}, t.Rows...) {
-		for i, cell := range row {
-			if i < t.Labels {
-				fmt.Fprintf(&b, "| %-*s ", widths[i], cell)
-			} else {
-				fmt.Fprintf(&b, "| %*s ", widths[i], cell)
-			}
-		}
-		b.WriteString("|\n")
-	}
-	return b.String()
-}
-
 // tables returns the figures that the text and the page both show.
-func (r Report) tables() []Table {
-	about := Table{Title: "Workloads", Labels: 2, Head: []string{"workload", "what the program does", "fresh for"}}
-	quota := Table{
+func (r Report) tables() []page.Table {
+	about := page.Table{Title: "Workloads", Labels: 2, Head: []string{"workload", "what the program does", "fresh for"}}
+	quota := page.Table{
 		Title: "Quota spent without Ration, with it and at the least, and what saved it", Labels: 1,
 		Head: []string{"workload", "without", "with", "least", "saved", "merging", "caching", "free 304s", "batching"},
 	}
-	size := Table{Title: "Bytes received", Labels: 1, Head: []string{"workload", "without", "with Ration", "least possible"}}
-	limits := Table{Title: "Under a limit", Labels: 1, Head: []string{"workload", "429s without", "429s with Ration", "time with Ration", "least time"}}
+	size := page.Table{Title: "Bytes received", Labels: 1, Head: []string{"workload", "without", "with Ration", "least possible"}}
+	limits := page.Table{Title: "Under a limit", Labels: 1, Head: []string{"workload", "429s without", "429s with Ration", "time with Ration", "least time"}}
 	n := humanize.Comma
 	for _, row := range r.Workloads {
 		with, saved := row.With, row.With.Accounts
@@ -75,9 +35,9 @@ func (r Report) tables() []Table {
 		}
 	}
 	if len(limits.Rows) == 0 {
-		return []Table{about, size, quota}
+		return []page.Table{about, size, quota}
 	}
-	return []Table{about, size, limits, quota}
+	return []page.Table{about, size, limits, quota}
 }
 
 func kibibytes(n int64) string { return humanize.FormatFloat("#,###.#", float64(n)/1024) + " KiB" }
