@@ -9,16 +9,13 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/ration/ration/internal/call"
 	"github.com/ration/ration/internal/routes"
 	"github.com/ration/ration/quota"
 	"github.com/ration/ration/retry"
 )
 
-const (
-	anyHost         = "*"
-	defaultMaxBytes = 64 << 20
-	minMaxBytes     = 64 << 10
-)
+const anyHost = "*"
 
 func wrong(path, format string, args ...any) error {
 	return &ConfigError{Path: path, Err: fmt.Errorf(format, args...)}
@@ -34,9 +31,9 @@ func under(path string, err error) error {
 
 // check reports the first wrong setting outside APIs.
 func (c *Config) check() error {
-	maxBytes := cmp.Or(c.MaxBytes, defaultMaxBytes)
+	maxBytes := cmp.Or(c.MaxBytes, call.DefaultMaxBytes)
 	switch {
-	case maxBytes < minMaxBytes:
+	case maxBytes < call.MinMaxBytes:
 		return wrong("max_bytes", "%d bytes is too little: give at least 64 KiB", maxBytes)
 	case c.MaxBody < 0 || c.MaxBody > maxBytes/8:
 		return wrong("max_body", "%d bytes is not between 0 and an eighth of max_bytes (%d): lower it, or raise that", c.MaxBody, maxBytes)

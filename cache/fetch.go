@@ -80,6 +80,7 @@ func (f *fetch) fetch(req *http.Request) (*http.Response, error) {
 
 // replay is a flight that takes no time, and so needs no goroutine.
 func (f *fetch) replay() (*http.Response, error) {
+	f.position = f.call.Replay.Position
 	resp, err := f.fetch(f.req)
 	if err == nil {
 		body, _ := reply.Content(resp.Body)

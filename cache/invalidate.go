@@ -135,6 +135,9 @@ func (t *Transport) write(req *http.Request, r *Rule, c *call.Call) (*http.Respo
 		// The Store reports its own faults, and the write itself is done.
 		_ = t.mark(context.WithoutCancel(req.Context()), t.written(req, resp, r, c))
 	}
+	if c.Replay != nil {
+		c.Replay.Position = t.memory.marks.Now()
+	}
 	if err == nil {
 		status{forward: "method"}.addTo(resp)
 	}

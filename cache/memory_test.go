@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/ration/ration/internal/call"
 )
 
 func keyOf(n int) *Key {
@@ -17,7 +19,7 @@ func keyOf(n int) *Key {
 
 func TestMemoryReadsTheLatestWriteAndStaysInBounds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m, err := newMemory(minMaxBytes)
+		m, err := newMemory(call.MinMaxBytes)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -25,7 +27,7 @@ func TestMemoryReadsTheLatestWriteAndStaysInBounds(t *testing.T) {
 		latest := map[int]*entry{}
 		for range 200 {
 			n := rapid.IntRange(0, 40).Draw(t, "key")
-			if size := rapid.IntRange(-2000, minMaxBytes/8).Draw(t, "size"); size < 0 {
+			if size := rapid.IntRange(-2000, call.MinMaxBytes/8).Draw(t, "size"); size < 0 {
 				m.delete(keyOf(n))
 				latest[n] = nil
 			} else {
@@ -41,7 +43,7 @@ func TestMemoryReadsTheLatestWriteAndStaysInBounds(t *testing.T) {
 					held += got.size()
 				}
 			}
-			if held > minMaxBytes {
+			if held > call.MinMaxBytes {
 				t.Fatalf("%d bytes are held", held)
 			}
 		}
@@ -50,7 +52,7 @@ func TestMemoryReadsTheLatestWriteAndStaysInBounds(t *testing.T) {
 
 func TestMemoryMayBeClosedWhileInUse(t *testing.T) {
 	for range 20 {
-		m, err := newMemory(minMaxBytes)
+		m, err := newMemory(call.MinMaxBytes)
 		if err != nil {
 			t.Fatal(err)
 		}

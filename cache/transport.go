@@ -24,11 +24,6 @@ import (
 	"github.com/ration/ration/internal/reply"
 )
 
-const (
-	defaultMaxBytes = 64 << 20
-	minMaxBytes     = 64 << 10
-)
-
 // Config sets up a [Transport].
 type Config struct {
 	// Base sends the requests. The default is http.DefaultTransport.
@@ -70,9 +65,9 @@ type Transport struct {
 
 // New returns a Transport, which must be closed.
 func New(c Config) (*Transport, error) {
-	maxBytes := cmp.Or(c.MaxBytes, defaultMaxBytes)
-	if maxBytes < minMaxBytes {
-		return nil, fmt.Errorf("cache: MaxBytes is %d, but must be at least %d", maxBytes, minMaxBytes)
+	maxBytes := cmp.Or(c.MaxBytes, call.DefaultMaxBytes)
+	if maxBytes < call.MinMaxBytes {
+		return nil, fmt.Errorf("cache: MaxBytes is %d, but must be at least %d", maxBytes, call.MinMaxBytes)
 	}
 	maxBody := cmp.Or(c.MaxBody, min(call.DefaultMaxBody, maxBytes/(2*windowShare)))
 	if maxBody < 0 || maxBody > maxBytes/(2*windowShare) {
@@ -86,7 +81,7 @@ func New(c Config) (*Transport, error) {
 		base: cmp.Or(c.Base, http.DefaultTransport), rule: c.Rule, standard: c.Standard,
 		maxBody: maxBody, memory: m, store: c.Store,
 	}
-	t.flights = coalesce.New(coalesce.Config{MaxBody: maxBody, MaxBuffered: max(maxBytes, defaultMaxBytes) / 2})
+	t.flights = coalesce.New(coalesce.Config{MaxBody: maxBody, MaxBuffered: max(maxBytes, call.DefaultMaxBytes) / 2})
 	t.advice.log = cmp.Or(c.Logger, slog.Default())
 	t.closing, t.stop = context.WithCancel(context.Background())
 	return t, nil

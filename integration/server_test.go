@@ -85,9 +85,8 @@ func TestClientsOfTheMiddleware(t *testing.T) {
 			}
 		}
 		tests["curl, "+name] = func(t *testing.T) {
-			limit.Per = 4 * time.Second // longer than curl's own first wait
-			limit.Calls, limit.Burst = 1, min(limit.Burst, 1)
-			url, calls := limitedServer(t, limit, nil)
+			// A period longer than curl's own first wait.
+			url, calls := limitedServer(t, quota.Limit{Calls: 1, Per: 4 * time.Second, Fixed: limit.Fixed, Burst: min(limit.Burst, 1)}, nil)
 			for id := range 3 {
 				testenv.Run(t, exec.Command(testenv.Tool(t, "curl"), "--noproxy", "*", "-fsS", "--retry", "1", fmt.Sprint(url, "/items/", id)))
 			}

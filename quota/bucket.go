@@ -12,8 +12,9 @@ import (
 const (
 	// maxBuckets bounds what a process knows beside the Ledger, which keeps the
 	// counts.
-	maxBuckets  = 20_000
-	maxGauges   = 256 // of one bucket
+	maxBuckets  = 10_000
+	maxMeters   = 60_000 // in the default Ledger
+	maxGauges   = 256    // of one bucket
 	shortPeriod = time.Minute
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/ration/ration/internal/signal"
 )
 
-const maxPaths = 50_000
+const maxPaths = 20_000
 
 // classes learns which endpoints have a quota of their own: those whose replies
 // name another bucket, or tell of a limit of another size. All others are in

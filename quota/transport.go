@@ -63,7 +63,7 @@ func New(cfg Config) (*Transport, error) {
 		cfg.Base = http.DefaultTransport
 	}
 	if cfg.Ledger == nil {
-		cfg.Ledger = ledger.NewMemory(0)
+		cfg.Ledger = ledger.NewMemory(maxMeters)
 	}
 	cfg.MaxQueue = cmp.Or(cfg.MaxQueue, defaultMaxQueue)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())

@@ -24,6 +24,7 @@ type auditCmd struct {
 
 func (c auditCmd) Run(ctx context.Context, k *kong.Context) error {
 	defer c.File.Close()
+	limitMemory(200 << 20)
 	settings := audit.Config{Limits: c.Limit}
 	if c.Config != "" {
 		f, err := config.Load(c.Config)

@@ -36,6 +36,15 @@ func buildVersion() string {
 	return version
 }
 
+// limitMemory lets the heap grow to about so many bytes between collections, and
+// no further unless more is in use. GOMEMLIMIT or GOGC leave it to the user.
+func limitMemory(bytes int64) {
+	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
+		debug.SetMemoryLimit(bytes)
+		debug.SetGCPercent(400)
+	}
+}
+
 func newParser() *kong.Kong {
 	return kong.Must(&cli{},
 		kong.Name("ration"),

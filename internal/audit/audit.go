@@ -131,10 +131,10 @@ func (a *auditor) judge(rec *record) {
 	v := a.visit(rec)
 	v.hear()
 	v.host.request(v)
-	sent := a.player.play(v)
-
 	last, seen := a.seen.get(v.key)
+	sent, put := a.player.judge(v, &last)
 	m := v.endpoint.observe(v, last, seen, sent)
+	m.unplayed = put
 	// Ration would have held a refused call back until it could succeed. So that
 	// call and the recorded retries of it are one.
 	if m.owed = v.refused && (sent || last.owed); sent && !last.owed {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -103,6 +104,21 @@ func TestFindings(t *testing.T) {
 	} {
 		if r := audit(t, asHAR(c.events)); r.Requests != int64(len(c.events)) || r.Sent != c.sent || r.Waste != c.want {
 			t.Errorf("%s: %d of %d sent, %+v", name, r.Sent, r.Requests, r.Waste)
+		}
+	}
+}
+
+// A log's reads are played late or never, and a HAR file's at once.
+func TestALogIsJudgedAsAHARFileIs(t *testing.T) {
+	for seed := range uint64(20) {
+		random, at := rand.New(rand.NewPCG(seed, 0)), 0
+		events := times(300, func(int) event {
+			at += 7 * random.IntN(4)
+			method, status := []string{"PUT", "GET", "GET", "GET", "GET"}[random.IntN(5)], []int{429, 404, 200, 200, 200, 200}[random.IntN(6)]
+			return event{float64(at), fmt.Sprint(method, " /a/", random.IntN(6)), status, nil}
+		})
+		if log, har := audit(t, asCombined(events)), audit(t, strings.ReplaceAll(asHAR(events), `"time": 100`, `"time": 0`)); log.Sent != har.Sent {
+			t.Errorf("seed %d: %d sent by the log, %d by the HAR file", seed, log.Sent, har.Sent)
 		}
 	}
 }

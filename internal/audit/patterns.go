@@ -23,6 +23,7 @@ type memory struct {
 	at, end, interval int64
 	notBefore         int64 // when a failure allowed a retry; 0 after a success
 	print             uint64
+	unplayed          unplayed
 	steady            int32 // unchanged replies in a row, at the interval
 	owed              bool  // it was refused, and its call is still to be counted
 }

@@ -6,12 +6,14 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/ration/ration"
+	"github.com/ration/ration/cache"
 	"github.com/ration/ration/internal/call"
 	"github.com/ration/ration/internal/identity"
 	"github.com/ration/ration/internal/reply"
@@ -27,6 +29,9 @@ type player struct {
 	replay    call.Replay
 	filler    []byte // stands for every body, so that the cache fills as it would
 	flights   recent[flight]
+	// horizon is the longest that a reply without headers stays fresh, or 0 if a
+	// read can also be answered by another's call.
+	horizon time.Duration
 
 	// The request being played, and whether it has led to a call.
 	now  *visit
@@ -43,12 +48,58 @@ func newPlayer(ctx context.Context, c ration.Config) (*player, error) {
 	c.Logger, c.OnAlert = slog.New(slog.DiscardHandler), nil
 	t, err := ration.New(c)
 	p := &player{transport: t, filler: make([]byte, cmp.Or(c.MaxBody, call.DefaultMaxBody)+1)}
-	p.replay.Answer = p.answer
+	p.replay.Answer, p.horizon = p.answer, horizon(c.APIs)
 	p.ctx = call.WithOptions(ctx, call.Options{Replay: &p.replay, Inline: true})
 	return p, err
 }
 
-// play reports whether Ration would have made a call for v.
+func horizon(apis []ration.API) time.Duration {
+	longest := new(cache.Rule).Floor(0)
+	for _, api := range apis {
+		limits := api.Limits
+		for _, r := range api.Routes {
+			if r.Batch != nil {
+				return 0
+			}
+			longest, limits = max(longest, r.TTL), slices.Concat(limits, r.Limits)
+		}
+		if api.Partition != nil {
+			return 0
+		}
+		for _, l := range limits {
+			longest = max(longest, (&cache.Rule{Window: l.Per}).Floor(0))
+		}
+		longest = max(longest, api.MinTTL)
+	}
+	return longest
+}
+
+// unplayed is a log's read that has not been put through the Transport.
+type unplayed struct {
+	position     uint64
+	status, size int32 // status is 0 if it has been
+}
+
+// judge reports whether Ration would have made a call for v, whose like was last.
+//
+// A miss takes ten times as long as reading a line. But a log's read that has had
+// no like within the horizon is sure to be one, so it is played only if a like
+// follows it in time.
+func (p *player) judge(v *visit, last *memory) (sent bool, put unplayed) {
+	if v.header == nil && v.method == http.MethodGet && p.horizon > 0 && v.at.UnixNano()-last.end > int64(p.horizon) {
+		return true, unplayed{p.replay.Position, int32(v.status), int32(min(v.size, len(p.filler)))}
+	}
+	if u := last.unplayed; u.status != 0 {
+		earlier, position := *v, p.replay.Position
+		earlier.record = &record{at: time.Unix(0, last.at), took: time.Duration(last.end - last.at), status: int(u.status), size: int(u.size)}
+		earlier.refused, p.replay.Position = u.status == http.StatusTooManyRequests, u.position
+		p.play(&earlier)
+		p.replay.Position = position
+	}
+	return p.play(v), unplayed{}
+}
+
+// play is judge by the Transport alone.
 func (p *player) play(v *visit) (sent bool) {
 	req := v.request.WithContext(p.ctx)
 	if v.body != "" {

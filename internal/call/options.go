@@ -52,6 +52,9 @@ type Options struct {
 type Replay struct {
 	// Now stands in for the clock.
 	Now time.Time
+	// Position is where the cache's invalidations stood when the request was made.
+	// A write moves it on.
+	Position uint64
 	// Answer stands in for all that lies below the cache. Its reply's body must
 	// be in memory. bulk is how many such requests one call may carry, or 0.
 	Answer func(req *http.Request, bulk int) *http.Response

@@ -8,6 +8,12 @@ import (
 // DefaultMaxBody is the size of the largest reply that is shared or stored.
 const DefaultMaxBody = 8 << 20
 
+// DefaultMaxBytes and MinMaxBytes are the usual and the least memory of a cache.
+const (
+	DefaultMaxBytes = 64 << 20
+	MinMaxBytes     = 64 << 10
+)
+
 // DefaultBulk is the most items in a bulk call.
 const DefaultBulk = 100
 

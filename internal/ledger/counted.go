@@ -4,7 +4,8 @@ import "math"
 
 const (
 	// slots bounds a Sliding meter's log: debits in one such part of the period
-	// share an entry, which has the time of the latest.
+	// share an entry, which has the time of the latest. The first keeps its own,
+	// so that it comes back when its caller was told that it would.
 	slots = 128
 	// tiny absorbs rounding in fractional quota.
 	tiny = 1e-6
@@ -73,7 +74,7 @@ func (s *State) record(at int64, m *Meter, n int64) {
 		return
 	}
 	slot := (m.Period + slots - 1) / slots
-	if i := len(s.Log) - 1; i >= 0 && at/slot <= s.Log[i].At/slot {
+	if i := len(s.Log) - 1; i >= 0 && at <= s.Log[i].At || i >= 1 && at/slot <= s.Log[i-1].At/slot {
 		s.Log[i] = Debit{max(at, s.Log[i].At), s.Log[i].N + n}
 		return
 	}

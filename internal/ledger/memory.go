@@ -98,6 +98,9 @@ func (l *Memory) load(now int64, m *Meter) *State {
 }
 
 func (l *Memory) save(now int64, m *Meter, s *State) {
+	if len(s.Holds) == 0 {
+		s.Holds = nil // an empty map is most of an idle meter's memory
+	}
 	table := l.table(m)
 	if s.Expires <= now || table[m.Key] != nil {
 		return

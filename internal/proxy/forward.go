@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"maps"
@@ -65,6 +66,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, body *upload) *pro
 	out := outbound(ctx, r, target)
 	if resp := p.transport.Cached(out); resp != nil {
 		links.rewrite(resp.Header)
+		p.loans.lend(resp)
 		writeHit(w, resp)
 		return nil
 	}
@@ -86,7 +88,10 @@ func writeHit(w http.ResponseWriter, resp *http.Response) {
 	h["Content-Type"] = nil
 	maps.Copy(h, resp.Header)
 	w.WriteHeader(resp.StatusCode)
-	_, _ = io.Copy(w, resp.Body) // fails only if the caller has left
+	defer resp.Body.Close()
+	if _, err := io.Copy(w, resp.Body); errors.Is(err, errRecalled) {
+		panic(http.ErrAbortHandler) // so that it does not look whole
+	}
 }
 
 // An exchange is the context of a request on its way through ReverseProxy.
@@ -114,6 +119,7 @@ func (p *Proxy) newReverseProxy() *httputil.ReverseProxy {
 		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
 		ModifyResponse: func(resp *http.Response) error {
 			exchangeOf(resp.Request).links.rewrite(resp.Header)
+			p.loans.lend(resp)
 			// A gateway has lost the answer to a write that it may have passed on.
 			lost := resp.StatusCode == http.StatusBadGateway || resp.StatusCode == http.StatusGatewayTimeout
 			if method := resp.Request.Method; lost && (method == http.MethodPost || method == http.MethodPatch) && resp.Header[shouldRetry] == nil {

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/ration/ration"
+	"github.com/ration/ration/internal/call"
 	"github.com/ration/ration/internal/config"
 	"github.com/ration/ration/internal/webhook"
 )
@@ -27,6 +28,7 @@ type Proxy struct {
 	guard     *guard                  // nil if anyone may call
 	admin     http.Handler            // nil without an admin listener
 	reverse   *httputil.ReverseProxy
+	loans     *loans
 	maxUpload int64
 	log       *slog.Logger
 	closers   []func() error // in the order of opening
@@ -44,7 +46,8 @@ func New(f *config.File, getenv func(string) string) (*Proxy, error) {
 	}
 	p := &Proxy{
 		hooks: map[string]http.Handler{}, maxUpload: cmp.Or(f.MaxUpload, config.DefaultMaxUpload),
-		log: cmp.Or(f.Logger, slog.Default()),
+		log:   cmp.Or(f.Logger, slog.Default()),
+		loans: &loans{max: max(f.MaxBytes, call.DefaultMaxBytes) / 2, bodies: map[loanKey]*loan{}},
 	}
 	for _, step := range []func(*config.File, func(string) string) error{p.mount, p.protect, p.open, p.addWebhooks, p.addAdmin} {
 		if err := step(f, getenv); err != nil {

@@ -53,6 +53,14 @@ func Content(r io.Reader) (content []byte, ok bool) {
 	return nil, r == nil || r == http.NoBody
 }
 
+// Detach returns the bytes of a body that was made by New, and leaves it empty.
+func Detach(r io.Reader) []byte {
+	b := r.(*body)
+	content := b.all
+	*b = body{}
+	return content
+}
+
 // CloseBody closes a request's body, as a RoundTripper must on every path.
 func CloseBody(req *http.Request) {
 	if req.Body != nil {

@@ -46,7 +46,7 @@ local function record(s, at, m, n)
     return
   end
   local slot, i = floor((m.Period + SLOTS - 1) / SLOTS), #log - 1
-  if i > 0 and floor(at / slot) <= floor(log[i] / slot) then
+  if i > 0 and at <= log[i] or i > 2 and floor(at / slot) <= floor(log[i - 2] / slot) then
     log[i], log[i + 1] = max(at, log[i]), log[i + 1] + n
   else
     log[i + 2], log[i + 3] = at, n
