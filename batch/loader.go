@@ -49,6 +49,13 @@ type load[K comparable, V any] struct {
 	cancel   context.CancelFunc
 	timer    *time.Timer
 
+	// Most callers share their opener's context. They wait on woken, which is
+	// closed when that ends or the batch is done: a select would cost each more
+	// than all else.
+	watched <-chan struct{}
+	woken   chan struct{}
+	unwatch func() bool
+
 	done   chan struct{} // closed once the rest is set
 	values map[K]V
 	errs   Errors[K]
@@ -155,6 +162,10 @@ func (l *Loader[K, V]) enqueue(ctx context.Context, keys []K, shares []share[K, 
 func (l *Loader[K, V]) begin(ctx context.Context, keys int) {
 	b := &load[K, V]{keys: make([]K, 0, min(max(keys, l.usual), l.config.Max)), priority: call.Bulk, done: make(chan struct{})}
 	b.ctx, b.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	if b.watched, b.woken = ctx.Done(), b.done; b.watched != nil {
+		b.woken = make(chan struct{})
+		b.unwatch = context.AfterFunc(ctx, func() { close(b.woken) })
+	}
 	b.timer = time.AfterFunc(l.config.Wait, func() { l.run(b) })
 	l.open = b
 }
@@ -192,7 +203,9 @@ func (l *Loader[K, V]) run(b *load[K, V]) {
 		return err
 	}, func(err error) {
 		b.errs, b.err = sortErrors[K](err)
-		close(b.done)
+		if close(b.done); b.unwatch != nil && b.unwatch() {
+			close(b.woken)
+		}
 		b.cancel()
 	})
 }
@@ -202,9 +215,13 @@ func (l *Loader[K, V]) await(ctx context.Context, b *load[K, V]) error {
 	if b == nil {
 		return ctx.Err()
 	}
-	if ctx.Done() == nil {
+	if ended := ctx.Done(); ended == nil {
 		<-b.done
 		return nil
+	} else if ended == b.watched {
+		if <-b.woken; ctx.Err() == nil {
+			return nil
+		}
 	}
 	select {
 	case <-b.done:

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -114,7 +113,8 @@ func storedHeader(h http.Header) (stored http.Header, metered bool) {
 // header returns a copy of the stored headers, with room for the spare values
 // that it returns too.
 func (e *entry) header(spare int) (http.Header, []string) {
-	values := append(slices.Grow([]string(nil), len(e.values)+spare), e.values...)
+	values := make([]string, len(e.values)+spare)
+	copy(values, e.values)
 	h := make(http.Header, len(e.names)+spare)
 	start := 0
 	for i, end := range e.ends {

@@ -122,20 +122,21 @@ func (f *fetch) lookAgain(req *http.Request, work *call.Call) (*http.Response, e
 
 // prepare returns the request to send, and whether it asks about f.have.
 func (f *fetch) prepare(req *http.Request) (sent *http.Request, asked bool) {
-	sent = req.WithContext(req.Context())
-	if f.body != nil {
+	if sent = req; f.body != nil {
+		sent = req.WithContext(req.Context())
 		setBody(sent, f.body)
 	}
 	e := f.have
 	canAsk := e != nil && e.validators && e.Status == http.StatusOK && req.Method != http.MethodPost && len(req.Header["Range"]) == 0
 	readsBodies := f.rule.Cacheable != nil || f.rule.Revalidation.readsBodies()
-	if !canAsk && !readsBodies && isPlain(req.Header) {
+	if !canAsk && !readsBodies && f.plain {
 		return sent, false
 	}
 	h := req.Header.Clone()
 	if h == nil {
 		h = http.Header{}
 	}
+	sent = sent.WithContext(req.Context())
 	sent.Header = h
 	if readsBodies {
 		h.Del("Accept-Encoding") // net/http then asks for gzip itself, and decodes it

@@ -10,26 +10,25 @@ import (
 )
 
 // key hashes all that must be equal for two requests to share a reply, short of
-// Vary. It does not allocate for a request of ordinary size.
-func (t *Transport) key(req *http.Request, r *Rule, who *identity.Asker, body []byte) Key {
+// Vary. It does not allocate for a request of ordinary size. plain is [isPlain].
+func (t *Transport) key(req *http.Request, r *Rule, who *identity.Asker, body []byte) (key Key, plain bool) {
 	var room [1024]byte
 	b := identity.AppendTarget(room[:1], req)
 	switch {
 	case t.standard:
-		b[0] = 's'
+		b[0], plain = 's', isPlain(req.Header)
 		b = identity.AppendField(b, who.Partition)
 	case r.Public:
-		b[0] = 'p'
+		b[0], plain = 'p', isPlain(req.Header)
 		b = identity.AppendField(b, who.Partition)
 	default:
 		b[0] = 'a'
-		b = who.AppendVariant(b, req)
+		b, plain = who.AppendVariant(b, req)
 	}
-	key := sha256.Sum256(b)
-	if len(body) > 0 {
-		return extend(key, "body", string(body))
+	if key = sha256.Sum256(b); len(body) > 0 {
+		key = extend(key, "body", string(body))
 	}
-	return key
+	return key, plain
 }
 
 // extend derives one key from another.

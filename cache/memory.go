@@ -3,7 +3,9 @@ package cache
 import (
 	"container/list"
 	"encoding/binary"
+	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dgraph-io/ristretto/v2"
@@ -16,7 +18,11 @@ import (
 // Ristretto keeps what is read most, but it applies writes late, may refuse
 // new keys, and does not evict for a value that grows. So writes go to a window
 // of recent ones first, and reach ristretto as new keys when they leave it.
+//
+// A slot that has been read is also put in a table that needs no lock. Ristretto
+// then hears of only some of its reads, as its counts end at 15 anyway.
 type memory struct {
+	front [1 << 12]atomic.Pointer[slot]
 	marks marks.Table
 
 	mu        sync.RWMutex // guards the rest; ristretto panics if closed in use
@@ -32,7 +38,16 @@ type slot struct {
 	entry *entry
 	size  int64
 	until time.Time
+
+	reads   atomic.Int32 // up to countedReads
+	dropped atomic.Bool  // by ristretto
 }
+
+// Ristretto hears of a slot's first countedReads, and then of one in sampledReads.
+const (
+	countedReads = 15
+	sampledReads = 16
+)
 
 // windowShare is the part of the memory that the window takes. No entry is
 // larger than the window.
@@ -47,13 +62,27 @@ func newMemory(maxBytes int64) (*memory, error) {
 		BufferItems:            64,
 		IgnoreInternalCost:     true,
 		TtlTickerDurationInSec: 60,
+		OnExit: func(s *slot) {
+			if s != nil {
+				s.dropped.Store(true)
+				m.frontOf(&s.key).CompareAndSwap(s, nil)
+			}
+		},
 	})
 	return m, err
 }
 
 func (k *Key) short() uint64 { return binary.LittleEndian.Uint64(k[:]) }
 
+func (m *memory) frontOf(key *Key) *atomic.Pointer[slot] {
+	return &m.front[key.short()%uint64(len(m.front))]
+}
+
 func (m *memory) get(key *Key) *entry {
+	front := m.frontOf(key)
+	if s := front.Load(); s != nil && s.key == *key && rand.N(sampledReads) > 0 {
+		return s.entry
+	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if m.closed {
@@ -61,13 +90,22 @@ func (m *memory) get(key *Key) *entry {
 	}
 	// Also for a key in the window: being asked for earns it admission later.
 	s, ok := m.main.Get(key.short())
-	if ok && s.key == *key {
-		return s.entry
+	if !ok || s.key != *key {
+		el := m.window[*key]
+		if el == nil {
+			return nil
+		}
+		s = el.Value.(*slot)
 	}
-	if el := m.window[*key]; el != nil {
-		return el.Value.(*slot).entry
+	if s.reads.Load() < countedReads {
+		s.reads.Add(1)
+	} else if front.Load() != s {
+		// Ristretto drops slots without our lock, perhaps just before this.
+		if front.Store(s); s.dropped.Load() {
+			front.CompareAndSwap(s, nil)
+		}
 	}
-	return nil
+	return s.entry
 }
 
 // getAgain is get for a request that has already looked. Ristretto would take
@@ -123,11 +161,13 @@ func (m *memory) remove(key *Key) {
 		m.unlist(el) // and then it is not in ristretto
 		return
 	}
+	m.frontOf(key).Store(nil)
 	m.main.Del(key.short())
 }
 
 func (m *memory) unlist(el *list.Element) *slot {
 	s := m.order.Remove(el).(*slot)
+	m.frontOf(&s.key).CompareAndSwap(s, nil)
 	delete(m.window, s.key)
 	m.used -= s.size
 	return s
@@ -140,5 +180,8 @@ func (m *memory) close() {
 		m.closed, m.window = true, nil
 		m.order.Init()
 		m.main.Close()
+		for i := range m.front {
+			m.front[i].Store(nil)
+		}
 	}
 }

@@ -26,6 +26,7 @@ type read struct {
 	who    identity.Asker
 	ask    requestDirectives
 	body   []byte
+	plain  bool // as isPlain says
 	key    Key
 	scopes []uint64
 	// foreign says that the Store's entry is in a newer format, and so not ours
@@ -34,10 +35,11 @@ type read struct {
 }
 
 func (t *Transport) newRead(req *http.Request, r *Rule, c *call.Call, who identity.Asker, body []byte) *read {
-	return &read{
-		t: t, req: req, rule: r, call: c, who: who, ask: parseRequest(req.Header), body: body,
-		key: t.key(req, r, &who, body), scopes: scopesOf(req.URL, c),
+	rd := &read{t: t, req: req, rule: r, call: c, who: who, ask: noRequestDirectives(), body: body, scopes: scopesOf(req.URL, c)}
+	if rd.key, rd.plain = t.key(req, r, &rd.who, body); !rd.plain {
+		rd.ask = parseRequest(req.Header)
 	}
+	return rd
 }
 
 // judge is Transport.judge for an entry that may be missing or void.
@@ -127,7 +129,7 @@ func (rd *read) fly(have *entry) (*http.Response, error) {
 		return f.replay()
 	}
 	key := binary.AppendUvarint(binary.AppendUvarint(rd.key[:], last), lastShared)
-	if h := rd.req.Header; !isPlain(h) {
+	if h := rd.req.Header; !rd.plain {
 		names := []string{"Cache-Control", "Pragma", "Range", "If-Range"}
 		if f.passesValidators() {
 			names = append(names, "If-None-Match", "If-Modified-Since")

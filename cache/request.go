@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/ration/ration/internal/identity"
 )
 
 // maxRequestBody is the size of the largest request body that can be in a key.
@@ -13,9 +15,7 @@ const maxRequestBody = 1 << 20
 // isPlain reports that a request has no header that the cache acts on.
 func isPlain(h http.Header) bool {
 	for name := range h {
-		switch name {
-		case "Cache-Control", "Pragma", "If-None-Match", "If-Modified-Since", "Range",
-			"If-Match", "If-Unmodified-Since", "Upgrade":
+		if identity.Instructs(name) {
 			return false
 		}
 	}

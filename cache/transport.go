@@ -113,14 +113,13 @@ func (t *Transport) Cached(req *http.Request, r *Rule) *http.Response {
 		return nil
 	}
 	ask := noRequestDirectives()
-	plain := isPlain(req.Header)
+	who := r.asker(req)
+	key, plain := t.key(req, r, &who, nil)
 	if !plain {
 		if ask = parseRequest(req.Header); ask.noStore || bypasses(req.Header) {
 			return nil
 		}
 	}
-	who := r.asker(req)
-	key := t.key(req, r, &who, nil)
 	options := call.OptionsFrom(req.Context())
 	e := t.recall(&key, req, options.Stranger)
 	if e == nil {

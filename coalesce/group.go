@@ -135,9 +135,19 @@ func (g *Group[V]) protect(ctx context.Context, r *run, fn func(context.Context,
 		}
 		g.close(r)
 	}()
+	growStack(0)
 	v, err = fn(ctx, r)
 	returned = true
 	return v, err
+}
+
+// growStack makes a new goroutine's stack as large as the layers below will need,
+// while there is next to nothing on it to copy.
+//
+//go:noinline
+func growStack(i int) byte {
+	var room [10 << 10]byte
+	return room[i]
 }
 
 // retire stops r taking waiters. Forget removes whichever call holds the key,

@@ -160,7 +160,7 @@ func (a *auditor) visit(rec *record) *visit {
 	v := &visit{record: rec, request: &http.Request{Method: rec.method, URL: rec.url, Header: header}, host: a.host(rec.url)}
 
 	var room [1024]byte
-	b := new(identity.Asker).AppendVariant(room[:0], v.request)
+	b, _ := new(identity.Asker).AppendVariant(room[:0], v.request)
 	v.who = xxhash.Sum64(b)
 	v.key = xxhash.Sum64(append(identity.AppendTarget(b, v.request), rec.body...))
 	v.endpoint = a.endpoint(v)

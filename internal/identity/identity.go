@@ -36,32 +36,38 @@ func (a *Asker) Counts(name string) bool {
 
 // AppendVariant appends an unambiguous encoding of the partition and of every
 // header that counts. It holds credentials: hash it. It does not allocate for
-// a request of ordinary size.
-func (a *Asker) AppendVariant(b []byte, req *http.Request) []byte {
+// a request of ordinary size. plain says that no header [Instructs], which spares
+// a hit a second walk of the map.
+func (a *Asker) AppendVariant(b []byte, req *http.Request) (_ []byte, plain bool) {
 	b = AppendField(b, a.Partition)
 	if req.URL.User != nil {
 		b = AppendField(AppendField(b, ":user"), req.URL.User.String())
 	}
-	var room [16]string
-	names := room[:0]
-	for name := range req.Header {
-		if a.Counts(name) {
-			names = append(names, name)
+	type field struct {
+		name   string
+		values []string
+	}
+	var room [12]field
+	fields, plain := room[:0], true
+	for name, values := range req.Header {
+		if plain = plain && !Instructs(name); a.Counts(name) {
+			fields = append(fields, field{name, values})
 		}
 	}
-	slices.Sort(names)
-	for _, name := range names {
-		for _, v := range req.Header[name] {
-			b = AppendField(AppendField(b, name), v)
+	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	for _, f := range fields {
+		for _, v := range f.values {
+			b = AppendField(AppendField(b, f.name), v)
 		}
 	}
-	return b
+	return b, plain
 }
 
 // Describe notes in c who asks req.
 func (a *Asker) Describe(c *call.Call, req *http.Request) {
 	var room [512]byte
-	variant := sha256.Sum256(a.AppendVariant(room[:0], req))
+	b, _ := a.AppendVariant(room[:0], req)
+	variant := sha256.Sum256(b)
 	c.Variant, c.Partitioned = string(variant[:]), a.Partition != ""
 	if c.Partitioned {
 		c.Identity = Hash("partition " + a.Partition)
@@ -141,6 +147,9 @@ func Hash(s string) string {
 
 // AppendField appends s so that no two lists of fields give the same bytes.
 func AppendField(b []byte, s string) []byte {
+	if len(s) < 0x80 {
+		return append(append(b, byte(len(s))), s...)
+	}
 	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
 }
 

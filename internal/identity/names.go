@@ -32,6 +32,15 @@ func harmless(name string) bool {
 	return false
 }
 
+// Instructs reports whether a cache acts on a request's header.
+func Instructs(name string) bool {
+	switch name {
+	case "Cache-Control", "Pragma", "If-None-Match", "If-Modified-Since", "Range", "If-Match", "If-Unmodified-Since", "Upgrade":
+		return true
+	}
+	return false
+}
+
 // impersonal reports whether a header may change the form of a reply but not
 // whose it is.
 func impersonal(name string) bool {

@@ -10,6 +10,8 @@ import (
 // DefaultMeters is how many meters a Memory keeps unless told otherwise.
 const DefaultMeters = 200_000
 
+const fewMeters = 1000
+
 // Memory is the ledger of one process. It is safe for concurrent use, never
 // fails, and has no goroutines.
 //
@@ -22,6 +24,7 @@ type Memory struct {
 
 	mu             sync.Mutex // guards the tables and what they point to
 	states, guests map[string]*State
+	spare          *State // one that was not worth keeping, as a Gate seldom is
 }
 
 // NewMemory returns a ledger of at most size meters, or DefaultMeters if size is 0,
@@ -89,7 +92,9 @@ func (l *Memory) table(m *Meter) map[string]*State {
 func (l *Memory) load(now int64, m *Meter) *State {
 	s := l.table(m)[m.Key]
 	if s == nil {
-		return new(State)
+		if s, l.spare = l.spare, nil; s == nil {
+			return new(State)
+		}
 	}
 	if s.Expires <= now {
 		*s = State{}
@@ -98,11 +103,15 @@ func (l *Memory) load(now int64, m *Meter) *State {
 }
 
 func (l *Memory) save(now int64, m *Meter, s *State) {
-	if len(s.Holds) == 0 {
+	table := l.table(m)
+	if len(s.Holds) == 0 && len(table) > fewMeters {
 		s.Holds = nil // an empty map is most of an idle meter's memory
 	}
-	table := l.table(m)
-	if s.Expires <= now || table[m.Key] != nil {
+	if table[m.Key] != nil {
+		return
+	}
+	if s.Expires <= now {
+		l.spare = s
 		return
 	}
 	// Each new meter clears away expired ones, so the table follows the load.

@@ -55,7 +55,7 @@
     const axis = {stroke: colour("soft"), font: "11px system-ui, sans-serif", ticks: {show: false}, grid: {stroke: colour("line"), width: 1}};
     const plot = new uPlot({
       width: $(id).clientWidth, height,
-      padding: [8, 16, 0, 0],
+      padding: [8, 28, 0, 0],
       tzDate: daily ? t => uPlot.tzDate(new Date(t * 1000), "Etc/UTC") : undefined,
       cursor: {y: false, drag: {x: false}},
       scales: {
@@ -96,7 +96,8 @@
   function showCharts(c, s) {
     const tints = ["good", "blue", "warn", "violet", "grey"], paths = uPlot.paths.stepped({align: -1});
     const share = v => whole(v) + "%", busy = s.apis.length > 0;
-    draw("left-chart", c.times, c.left.map((q, i) => ({label: q.title, values: q.values, tint: tints[i], opacity: 7, points: {}})),
+    draw("left-chart", c.times, c.left.map((q, i) => ({label: q.title, values: q.values, tint: tints[i], opacity: 7,
+      points: {show: u => u.data[i + 1].at(-2) == null}})), // a lone figure makes no line
       {top: 100, value: share, tick: share});
     draw("calls-chart", c.times, busy ? [
       {label: "Requests", values: c.requests, tint: "grey", opacity: 18, width: 1, paths},

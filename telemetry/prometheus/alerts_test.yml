@@ -1,7 +1,8 @@
 # promtool test rules alerts_test.yml
 rule_files: [alerts.yml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'ration_sent_total{job="j",api="refusing"}', values: '0+100x20'}
       - {series: 'ration_throttled_total{job="j",api="refusing"}', values: '0+10x20'}
       - {series: 'ration_sent_total{job="j",api="calm"}', values: '0+100x20'}
