@@ -194,3 +194,15 @@ func TestAPoolIsOneIdentity(t *testing.T) {
 		api.WantCalls(t, 3)
 	})
 }
+
+func TestACallSpendsTheCostInItsContext(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		rt, _ := open(t, ration.API{Limits: limit(100, time.Minute)}, func(http.ResponseWriter, *http.Request) {})
+		ctx := ration.WithCost(t.Context(), 60)
+		wantTook(t, 0, 0, func() { apitest.Do(ctx, rt, "GET /a").Want(t, 200, "") })
+		wantTook(t, time.Minute, 61*time.Second, func() { apitest.Do(ctx, rt, "GET /b").Want(t, 200, "") })
+		if spent := rt.Stats().Spent; spent != 120 {
+			t.Errorf("spent %d, want 120", spent)
+		}
+	})
+}

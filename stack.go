@@ -181,7 +181,7 @@ func (t *Transport) addRoute(c *Config, a *api, root *url.URL, settings *API, r 
 	batcher, err := batch.New(batch.Config{
 		// Without the host, which has been matched in all its spellings.
 		Base: t.retry, Admit: t.quota.Reserve, URL: root.EscapedPath(), Match: r.Match, Rule: *r.Batch,
-		Ignored: slices.Clone(settings.IgnoreHeaders), Logger: c.Logger,
+		IgnoreHeaders: slices.Clone(settings.IgnoreHeaders), Logger: c.Logger,
 	})
 	if err != nil {
 		return nil, under("batch", err)
@@ -211,7 +211,7 @@ func (a *api) newRoute(settings *API, own, preset Route, next http.RoundTripper)
 	r.rule = cache.Rule{
 		MinTTL: settings.MinTTL, MaxStale: settings.MaxStale, Revalidation: settings.Revalidation,
 		Partition: settings.Partition, PartitionHeaders: slices.Clone(settings.PartitionHeaders),
-		IgnoreHeaders: slices.Clone(settings.IgnoreHeaders), TTL: max(both.TTL, 0), AlwaysAsk: both.TTL < 0,
+		IgnoreHeaders: slices.Clone(settings.IgnoreHeaders), TTL: both.TTL,
 		IgnoreNoStore: both.IgnoreNoStore, InvalidateOwn: both.InvalidateOwn,
 	}
 	for _, limit := range slices.Concat(settings.Limits, own.Limits) {

@@ -100,7 +100,7 @@ func (t *Transport) Floor(url string) time.Duration {
 	switch r := &t.route(req).rule; {
 	case r.TTL > 0:
 		return r.TTL
-	case t.standard || r.AlwaysAsk:
+	case t.standard || r.TTL < 0:
 		return 0
 	default:
 		return r.Floor(0)

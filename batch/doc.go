@@ -29,9 +29,9 @@ var (
 	// ErrClosed is the error of work that was offered after Close, or that
 	// Close gave up before it was sent.
 	ErrClosed = call.ErrClosed
-	// ErrUnknown says that a [Writer] sent the item, but the caller stopped
+	// ErrOutcomeUnknown says that a [Writer] sent the item, but the caller stopped
 	// waiting or got no result for it: it may have been written.
-	ErrUnknown = errors.New("batch: the outcome of the write is unknown")
+	ErrOutcomeUnknown = errors.New("batch: the outcome of the write is unknown")
 )
 
 // Errors is what a bulk function returns when only some of its items failed:

@@ -32,7 +32,7 @@ func TestOnlyRequestsThatWouldGetTheSameAnswerShareABatch(t *testing.T) {
 					w.Header().Set("X-For", r.Header.Get(c.header))
 					users(w, r)
 				}}
-				rt := open(t, batch.Config{Base: a, Ignored: []string{"X-Named-As-Harmless"}})
+				rt := open(t, batch.Config{Base: a, IgnoreHeaders: []string{"X-Named-As-Harmless"}})
 				who := []string{"a", "b", "a", "b"}
 				var pending []<-chan result
 				for i, id := range numbers(0, 3) {

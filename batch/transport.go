@@ -31,9 +31,9 @@ type Config struct {
 	// is sent with the values that Admit added to the context, and release is
 	// called after it, or instead of it.
 	Admit func(*http.Request) (ctx context.Context, release func(), err error)
-	// Ignored names headers that do not change whose data a reply is, beside
+	// IgnoreHeaders names headers that do not change whose data a reply is, beside
 	// the usual trace and request IDs.
-	Ignored []string
+	IgnoreHeaders []string
 	// Logger is told when batching stops for safety. Nil means [slog.Default].
 	Logger *slog.Logger
 }
@@ -81,7 +81,7 @@ func New(c Config) (*Transport, error) {
 	orElse(&c.Base, http.DefaultTransport)
 	orElse(&c.Logger, slog.Default())
 	return &Transport{
-		route: r, base: c.Base, admit: c.Admit, asker: identity.Asker{Ignored: c.Ignored}, log: c.Logger,
+		route: r, base: c.Base, admit: c.Admit, asker: identity.Asker{Ignored: c.IgnoreHeaders}, log: c.Logger,
 		open: map[groupKey]*group{}, groups: map[*group]struct{}{},
 	}, nil
 }

@@ -72,7 +72,7 @@ type Receipt[R any] struct {
 }
 
 // Wait returns the item's result. If ctx ends first the error wraps
-// [ErrUnknown], the item stays on its way, and Wait may be called again.
+// [ErrOutcomeUnknown], the item stays on its way, and Wait may be called again.
 func (r *Receipt[R]) Wait(ctx context.Context) (result R, err error) {
 	select {
 	case <-r.done:
@@ -80,7 +80,7 @@ func (r *Receipt[R]) Wait(ctx context.Context) (result R, err error) {
 		select {
 		case <-r.done:
 		default:
-			return result, fmt.Errorf("%w: %w", ErrUnknown, ctx.Err())
+			return result, fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err())
 		}
 	}
 	if r.err != nil {
@@ -120,7 +120,7 @@ func (w *Writer[T, R]) Add(ctx context.Context, item T) (*Receipt[R], error) {
 }
 
 // Write queues item and waits for its result. If ctx ends first, the item is
-// taken back, or if it is too late for that the error wraps [ErrUnknown].
+// taken back, or if it is too late for that the error wraps [ErrOutcomeUnknown].
 func (w *Writer[T, R]) Write(ctx context.Context, item T) (result R, err error) {
 	q, err := w.add(ctx, item)
 	if err != nil {
@@ -183,7 +183,7 @@ func (w *Writer[T, R]) Close(ctx context.Context) error {
 	w.giveUp()
 	var errs []error
 	if w.writing > 0 {
-		errs = append(errs, fmt.Errorf("%w: Close cancelled it, and %d items were never sent: %w", ErrUnknown, w.queue.Len(), ctx.Err()))
+		errs = append(errs, fmt.Errorf("%w: Close cancelled it, and %d items were never sent: %w", ErrOutcomeUnknown, w.queue.Len(), ctx.Err()))
 	}
 	for w.queue.Len() > 0 {
 		q := w.head()
@@ -268,7 +268,7 @@ func (w *Writer[T, R]) write(batch []*queued[T, R]) {
 		return err
 	}, func(err error) {
 		if cutShort {
-			err = fmt.Errorf("%w: %v", ErrUnknown, err)
+			err = fmt.Errorf("%w: %v", ErrOutcomeUnknown, err)
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -283,11 +283,11 @@ func (w *Writer[T, R]) conclude(batch []*queued[T, R], results []R, err error) {
 	some, whole := sortErrors[int](err)
 	for i := range some {
 		if i < 0 || i >= len(batch) {
-			whole = fmt.Errorf("%w: Write failed index %d of %d items", ErrUnknown, i, len(batch))
+			whole = fmt.Errorf("%w: Write failed index %d of %d items", ErrOutcomeUnknown, i, len(batch))
 		}
 	}
 	if whole == nil && results != nil && len(results) != len(batch) {
-		whole = fmt.Errorf("%w: Write gave %d results for %d items", ErrUnknown, len(results), len(batch))
+		whole = fmt.Errorf("%w: Write gave %d results for %d items", ErrOutcomeUnknown, len(results), len(batch))
 	}
 	for i, q := range batch {
 		err := whole

@@ -117,10 +117,10 @@ func TestACloseThatRunsOutOfTimeSaysWhatBecameOfEachItem(t *testing.T) {
 		receipts := add(t, w, "sent", "queued")
 		ctx, cancel := context.WithTimeout(t.Context(), latency/2)
 		defer cancel()
-		if err := w.Close(ctx); !errors.Is(err, batch.ErrUnknown) {
+		if err := w.Close(ctx); !errors.Is(err, batch.ErrOutcomeUnknown) {
 			t.Errorf("Close gave %v", err)
 		}
-		for i, want := range []error{batch.ErrUnknown, batch.ErrClosed} {
+		for i, want := range []error{batch.ErrOutcomeUnknown, batch.ErrClosed} {
 			if _, err := receipts[i].Wait(t.Context()); !errors.Is(err, want) {
 				t.Errorf("item %d: got %v, want %v", i, err, want)
 			}
@@ -137,7 +137,7 @@ func TestResultsThatCannotBeMatchedToItemsAreAnUnknownOutcome(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			w := writer(t, writerConfig{Write: func(context.Context, []string) ([]string, error) { return write() }})
 			for _, r := range add(t, w, "a", "b") {
-				if result, err := r.Wait(t.Context()); !errors.Is(err, batch.ErrUnknown) {
+				if result, err := r.Wait(t.Context()); !errors.Is(err, batch.ErrOutcomeUnknown) {
 					t.Errorf("%s: got %q, %v", name, result, err)
 				}
 			}
@@ -171,7 +171,7 @@ func TestNoItemIsDroppedOrRepeatedInSilence(t *testing.T) {
 				case err == nil && result != "saved "+item, errors.Is(err, errBad) && !strings.HasPrefix(item, "bad"):
 					t.Errorf("%s got %q, %v", item, result, err)
 				default:
-					told.Store(item, err == nil || errors.Is(err, errBad) || errors.Is(err, batch.ErrUnknown))
+					told.Store(item, err == nil || errors.Is(err, errBad) || errors.Is(err, batch.ErrOutcomeUnknown))
 				}
 			})
 			<-closed

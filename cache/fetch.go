@@ -96,7 +96,7 @@ func (f *fetch) lookAgain(req *http.Request, work *call.Call) (*http.Response, e
 		return nil, nil
 	}
 	e := f.t.recallAgain(&f.key, req, work.Stranger)
-	if !f.judge(e).fresh && f.t.store != nil && !f.ask.noCache && !f.rule.AlwaysAsk {
+	if !f.judge(e).fresh && f.t.store != nil && !f.ask.noCache && f.rule.TTL >= 0 {
 		release, err := f.t.store.Lease(req.Context(), f.key)
 		if err != nil && req.Context().Err() != nil {
 			return nil, err

@@ -92,7 +92,7 @@ func (t *Transport) stated(e *entry, r *Rule) time.Duration {
 // reply that came stale.
 func (t *Transport) freshFor(e *entry, r *Rule) time.Duration {
 	switch {
-	case r.AlwaysAsk:
+	case r.TTL < 0:
 		return 0
 	case r.TTL > 0 && successful(e.Status):
 		return r.TTL
@@ -130,7 +130,7 @@ func guessable(status int) bool {
 // mayGoStale reports whether the API and the rule let e be used after expiry.
 func (t *Transport) mayGoStale(e *entry, r *Rule) bool {
 	d := &e.directives
-	if r.AlwaysAsk {
+	if r.TTL < 0 {
 		return false
 	}
 	return !d.noStore && !d.noCache && !d.mustRevalidate && (!t.standard || !d.proxyRevalidate && d.sMaxAge == absent)

@@ -60,7 +60,7 @@ func TestHowLongAReplyStaysFresh(t *testing.T) {
 		{rule: cache.Rule{TTL: hour}, headers: "Cache-Control: no-store"},
 		{rule: cache.Rule{TTL: hour, IgnoreNoStore: true}, headers: "Cache-Control: no-store", want: hour},
 		{rule: cache.Rule{TTL: hour}, status: 503},
-		{rule: cache.Rule{AlwaysAsk: true}, headers: "Cache-Control: max-age=600"},
+		{rule: cache.Rule{TTL: cache.Off}, headers: "Cache-Control: max-age=600"},
 		{rule: cache.Rule{Revalidation: cache.Revalidation{PollHeader: "X-Poll-Interval"}}, headers: "X-Poll-Interval: 120", want: 2 * minute},
 
 		{standard: true},
@@ -180,7 +180,7 @@ func TestWhenAStaleReplyStandsIn(t *testing.T) {
 		"401":            {status: 401},
 		"past max_stale": {status: 503, after: 10 * time.Minute},
 		"turned off":     {status: 503, config: cache.Config{Rule: cache.Rule{MaxStale: cache.Off}}},
-		"always ask":     {status: 503, config: cache.Config{Rule: cache.Rule{AlwaysAsk: true}}},
+		"always ask":     {status: 503, config: cache.Config{Rule: cache.Rule{TTL: cache.Off}}},
 		"API forbids":    {status: 503, reply: "Cache-Control: max-age=60, must-revalidate"},
 		"caller forbids": {status: 503, request: "Cache-Control: no-cache"},
 		"written":        {status: 503, write: true},

@@ -8,7 +8,7 @@ import (
 	"github.com/ration/ration/internal/identity"
 )
 
-// Off, as a Rule's MinTTL or MaxStale, turns it off. So does any negative
+// Off, as a Rule's MinTTL, TTL or MaxStale, turns it off. So does any negative
 // duration.
 const Off time.Duration = -1
 
@@ -32,13 +32,10 @@ type Rule struct {
 	// MinTTL sets the floor outright.
 	MinTTL time.Duration
 	// TTL is how long a successful read stays fresh, whatever the API says short
-	// of no-store.
+	// of no-store. With [Off] every read asks the API and none is answered stale.
 	TTL time.Duration
 	// IgnoreNoStore lets TTL override no-store too. Such replies stay in memory.
 	IgnoreNoStore bool
-	// AlwaysAsk has every read go to the API, with validators, and never be
-	// answered stale.
-	AlwaysAsk bool
 	// Revalidation is how the API treats conditional requests.
 	Revalidation Revalidation
 	// MaxStale is how long after it expired a reply may stand in while the API

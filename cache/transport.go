@@ -73,15 +73,18 @@ func New(c Config) (*Transport, error) {
 	if maxBody < 0 || maxBody > maxBytes/(2*windowShare) {
 		return nil, fmt.Errorf("cache: MaxBody is %d, but must be positive and at most an eighth of MaxBytes (%d): raise that too", maxBody, maxBytes)
 	}
+	flights, err := coalesce.New(coalesce.Config{MaxBody: maxBody, MaxBuffered: max(maxBytes, call.DefaultMaxBytes) / 2})
+	if err != nil {
+		return nil, err
+	}
 	m, err := newMemory(maxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("cache: %w", err)
 	}
 	t := &Transport{
 		base: cmp.Or(c.Base, http.DefaultTransport), rule: c.Rule, standard: c.Standard,
-		maxBody: maxBody, memory: m, store: c.Store,
+		maxBody: maxBody, memory: m, store: c.Store, flights: flights,
 	}
-	t.flights = coalesce.New(coalesce.Config{MaxBody: maxBody, MaxBuffered: max(maxBytes, call.DefaultMaxBytes) / 2})
 	t.advice.log = cmp.Or(c.Logger, slog.Default())
 	t.closing, t.stop = context.WithCancel(context.Background())
 	return t, nil

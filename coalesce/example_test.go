@@ -3,6 +3,7 @@ package coalesce_test
 import (
 	"context"
 	"fmt"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -29,7 +30,10 @@ func ExampleTransport() {
 	}))
 	defer api.Close()
 
-	t := coalesce.New(coalesce.Config{})
+	t, err := coalesce.New(coalesce.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer t.Close()
 	client := &http.Client{Transport: t}
 

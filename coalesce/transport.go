@@ -55,14 +55,14 @@ type whole struct {
 	plan *call.Plan
 }
 
-// New returns a Transport.
-func New(c Config) *Transport {
-	t := &Transport{base: cmp.Or(c.Base, http.DefaultTransport), maxBody: c.MaxBody}
-	if t.maxBody <= 0 {
-		t.maxBody = call.DefaultMaxBody
+// New returns a Transport, or an error that names the wrong setting.
+func New(c Config) (*Transport, error) {
+	if c.MaxBody < 0 || c.MaxBuffered < 0 {
+		return nil, errors.New("coalesce: MaxBody and MaxBuffered must not be negative")
 	}
+	t := &Transport{base: cmp.Or(c.Base, http.DefaultTransport), maxBody: cmp.Or(c.MaxBody, call.DefaultMaxBody)}
 	t.budget = semaphore.NewWeighted(max(c.MaxBuffered, 4*t.maxBody))
-	return t
+	return t, nil
 }
 
 // Close cancels the flights under way, and fails later reads.

@@ -28,7 +28,21 @@ func slow(headers ...string) *apitest.API {
 }
 
 func over(base http.RoundTripper) *coalesce.Transport {
-	return coalesce.New(coalesce.Config{Base: base, MaxBody: 1 << 10})
+	return sharingUpTo(base, 1<<10)
+}
+
+func sharingUpTo(base http.RoundTripper, maxBody int64) *coalesce.Transport {
+	rt, err := coalesce.New(coalesce.Config{Base: base, MaxBody: maxBody})
+	if err != nil {
+		panic(err)
+	}
+	return rt
+}
+
+func TestANegativeSizeIsRefused(t *testing.T) {
+	if _, err := coalesce.New(coalesce.Config{MaxBody: -1}); err == nil {
+		t.Error("got no error")
+	}
 }
 
 func TestIdenticalReadsMakeOneCall(t *testing.T) {
@@ -260,7 +274,7 @@ func TestStalledReadersUseUpTheBudgetButNotMore(t *testing.T) {
 			n, _ := w.Write(make([]byte, size))
 			written.Add(int64(n))
 		})
-		rt := coalesce.New(coalesce.Config{Base: api, MaxBody: size})
+		rt := sharingUpTo(api, size)
 		var bodies []io.ReadCloser
 		for i := range 20 {
 			resp, err := rt.RoundTrip(apitest.Request(t.Context(), fmt.Sprint("GET /", i)))

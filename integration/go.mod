@@ -11,6 +11,8 @@ require (
 	github.com/hashicorp/go-retryablehttp v0.7.8
 	github.com/ration/ration v0.0.0
 	github.com/tidwall/gjson v1.21.3
+	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5
+	golang.org/x/tools v0.53.0
 )
 
 require (
@@ -28,6 +30,7 @@ require (
 	github.com/vektah/gqlparser/v2 v2.5.67 // indirect
 	github.com/zeebo/xxh3 v1.1.0 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
+	golang.org/x/mod v0.43.0 // indirect
 	golang.org/x/net v0.65.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect

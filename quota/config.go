@@ -49,52 +49,52 @@ type Rule struct {
 	// Route names the route that the rule is for, so that its Limits and
 	// MaxInFlight count apart from those of other routes. It is empty in a rule
 	// for a whole API.
-	Route string `yaml:"-"`
+	Route string
 	// Limits all hold at once. Those that the API announces need not be listed.
-	Limits []Limit `yaml:"limits"`
+	Limits []Limit
 	// MaxInFlight caps the calls of one quota key that are under way. A call is
 	// until its reply has been read or closed.
-	MaxInFlight int `yaml:"max_in_flight"`
+	MaxInFlight int
 
 	// Bucket names a class of endpoints that has a quota of its own, and is
 	// paused on its own. Routes with one Bucket share the Limits that they have
 	// in common. Without it, classes are learned from the replies.
-	Bucket string `yaml:"bucket"`
+	Bucket string
 	// BucketField is the path of a field in the request's JSON body, such as
 	// "model". Each of its values is a bucket.
-	BucketField string `yaml:"bucket_field"`
+	BucketField string
 	// QuotaKey names whose quota a request spends. By default, and where it
 	// returns "", each identity has its own.
-	QuotaKey Key `yaml:"quota_key"`
+	QuotaKey Key
 
 	// Cost is the quota that a call is expected to spend, unless its context
 	// says. The default is 1.
-	Cost int `yaml:"cost"`
+	Cost int
 	// CostHeader names a header of the reply that tells what the call did spend.
-	CostHeader string `yaml:"cost_header"`
+	CostHeader string
 	// CostField is the path of such a number in the reply's JSON body, as in
 	// "usage.total_tokens".
-	CostField string `yaml:"cost_field"`
+	CostField string
 	// Free says that a call spends no quota and needs none.
-	Free bool `yaml:"free"`
+	Free bool
 	// Free304 says that a call which is answered 304 spends no quota.
-	Free304 bool `yaml:"free_304"`
+	Free304 bool
 
 	// RefusalStatuses mean a refusal as 429 does, such as nginx's 503.
-	RefusalStatuses []int `yaml:"refusal_statuses"`
+	RefusalStatuses []int
 	// RefusalInBody has successful replies searched for a refusal, as those of
 	// GraphQL always are.
-	RefusalInBody bool `yaml:"refusal_in_body"`
+	RefusalInBody bool
 	// ResetMillis says that a small number in a reset header is milliseconds.
-	ResetMillis bool `yaml:"reset_millis"`
+	ResetMillis bool
 
 	// Pool lists credentials that see the same data and each have a quota. A
 	// request that has no PoolHeader is sent with the one that has most left.
 	// Many APIs' terms forbid this.
-	Pool []string `yaml:"pool"`
+	Pool []string
 	// PoolHeader is the header whose whole values Pool lists. The default is
 	// Authorization.
-	PoolHeader string `yaml:"pool_header"`
+	PoolHeader string
 }
 
 // Validate reports the first wrong setting. Its text begins with the setting's

@@ -10,7 +10,7 @@ var (
 	ErrWait = errors.New("ration: the wait for quota is too long")
 	// ErrQueueFull is the error of a call that would have to wait while MaxQueue
 	// others do. It was not sent.
-	ErrQueueFull = errors.New("ration: too many calls are waiting for quota; make fewer at a time, or raise max_queue")
+	ErrQueueFull = errors.New("ration: too many calls are waiting for quota; make fewer at a time")
 )
 
 // WaitError says that a call would have had to wait past its deadline or its

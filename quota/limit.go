@@ -51,7 +51,7 @@ const (
 	PerAPI
 )
 
-func (s Scope) String() string {
+func (s Scope) name() string {
 	switch s {
 	case PerAddress:
 		return "address"
@@ -95,7 +95,7 @@ func (l Limit) String() string {
 		s += " fixed"
 	}
 	if l.Scope != PerCredential {
-		s += " per " + l.Scope.String()
+		s += " per " + l.Scope.name()
 	}
 	return s
 }
@@ -150,7 +150,7 @@ func (l *Limit) readOption(words []string) (rest []string, ok bool) {
 		return words[2:], err == nil && l.Burst != 0
 	case words[0] == "per" && len(words) > 1:
 		for l.Scope = PerCredential; l.Scope <= PerAPI; l.Scope++ {
-			if l.Scope.String() == words[1] {
+			if l.Scope.name() == words[1] {
 				return words[2:], true
 			}
 		}

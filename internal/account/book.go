@@ -236,4 +236,3 @@ func Printable(s string) string {
 		return r
 	}, s))
 }
-

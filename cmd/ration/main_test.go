@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ration/ration/internal/testenv"
+)
+
+// run runs a command until ctx ends, and returns its output and its error as text.
+func run(ctx context.Context, args ...string) string {
+	var out strings.Builder
+	parser := newParser()
+	parser.Stdout, parser.Stderr = &out, &out
+	command, err := parser.Parse(args)
+	if err == nil {
+		command.BindTo(ctx, (*context.Context)(nil))
+		err = command.Run()
+	}
+	if err != nil {
+		out.WriteString("error: " + err.Error())
+	}
+	return out.String()
+}
+
+func TestCommands(t *testing.T) {
+	good := testenv.File(t, "good.yaml", "apis:\n  - url: http://127.0.0.1:1\n    limits: [10/s]\n")
+	bad := testenv.File(t, "bad.yaml", "apis:\n  - url: http://127.0.0.1:1\n    limts: [10/s]\n")
+	reply := testenv.File(t, "reply.txt", "HTTP/2 429\nretry-after: 30\n")
+	log := testenv.File(t, "access.log", strings.Repeat(`127.0.0.1 - - [10/Oct/2026:13:55:36 +0000] "GET /a HTTP/1.1" 200 23 "-" "curl"`+"\n", 3))
+	page := filepath.Join(t.TempDir(), "audit.html")
+	for _, test := range []struct {
+		args []string
+		want string
+	}{
+		{[]string{"check", good}, "good.yaml is valid"},
+		{[]string{"check", bad}, "bad.yaml:3"},
+		{[]string{"explain", reply}, "30 s"},
+		{[]string{"audit", log, "--json", "--html", page}, `"sent": 1`},
+		{[]string{"audit", log, "--config", bad}, "bad.yaml:3"},
+		{[]string{"proxy"}, "error: name the API with --upstream"},
+		{[]string{"proxy", "--config", good, "--limit", "1/s"}, "error: with --config"},
+		{[]string{"proxy", "--upstream", "127.0.0.1:1"}, "error: --upstream"},
+		{[]string{"proxy", "--upstream", "http://127.0.0.1:1", "--limit", "fast"}, "error: --limit"},
+		{[]string{"proxy", "--upstream", "http://127.0.0.1:1", "--min-ttl", "5"}, "error: --min-ttl"},
+	} {
+		if got := run(t.Context(), test.args...); !strings.Contains(got, test.want) {
+			t.Errorf("%v: want %q in:\n%s", test.args, test.want, got)
+		}
+	}
+	if html, err := os.ReadFile(page); !strings.Contains(string(html), "GET /a") {
+		t.Errorf("the page does not name the endpoint: %v", err)
+	}
+}
+
+func TestTheProxyPrintsTheFloorInForce(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for flag, want := range map[string]string{"--limit=40/2s": "2s", "--min-ttl=7m": "7m"} {
+		got := run(ended, "proxy", "--upstream", "http://127.0.0.1:1", "--listen", "127.0.0.1:0", flag)
+		if !strings.Contains(got, "freshness floor: "+want) || strings.Contains(got, "error") {
+			t.Errorf("%s: got\n%s", flag, got)
+		}
+	}
+}
