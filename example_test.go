@@ -13,6 +13,7 @@ import (
 
 	"github.com/ration/ration"
 	"github.com/ration/ration/quota"
+	"github.com/ration/ration/retry"
 )
 
 // A 429 with Retry-After: 1 becomes a 200, and the repeat is served from the cache.
@@ -77,4 +78,45 @@ func ExampleWithMaxWait() {
 	// Output:
 	// first is done
 	// second is requeued for 1h0m0s from now
+}
+
+// Background work leaves the last fifth of the quota to others, and is counted
+// under its own name.
+func ExampleWithPriority() {
+	api := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer api.Close()
+	t, err := ration.New(ration.Config{APIs: []ration.API{{URL: api.URL, Limits: []quota.Limit{{Calls: 10, Per: time.Hour}}}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer t.Close()
+
+	ctx := ration.WithMaxWait(context.Background(), time.Minute)
+	ctx = ration.WithPriority(ctx, ration.Bulk)
+	ctx = ration.WithWorkflow(ctx, "nightly-sync")
+	for range 10 {
+		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, api.URL, nil)
+		if resp, err := t.RoundTrip(req); err == nil {
+			resp.Body.Close()
+		}
+	}
+	top := t.Stats().Workflows[0]
+	fmt.Println(top.Workflow, "spent", top.Spent)
+	// Output: nightly-sync spent 8
+}
+
+// Replies are reused only as the API's own headers allow, and nothing is retried.
+func ExampleAPI() {
+	t, err := ration.New(ration.Config{APIs: []ration.API{{
+		URL:      "*", // every host
+		MinTTL:   ration.Off,
+		MaxStale: ration.Off,
+		Retry:    retry.Policy{Attempts: 1},
+	}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer t.Close()
+	fmt.Println(t.Floor("https://api.example.com/users"))
+	// Output: 0s
 }

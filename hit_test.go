@@ -16,7 +16,7 @@ func instant(cacheControl string) http.RoundTripper {
 	body, header := strings.Repeat("7", 1<<10), http.Header{}
 	apitest.Set(header, "Cache-Control: "+cacheControl, "Content-Length: 1024", "Content-Type: application/json", "Date: Thu, 01 Jan 2026 00:00:00 GMT", `Etag: "1"`)
 	return apitest.Func(func(req *http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: 200, Request: req, Header: header.Clone(), ContentLength: 1 << 10, Body: io.NopCloser(strings.NewReader(body))}, nil
+		return &http.Response{StatusCode: http.StatusOK, Request: req, Header: header.Clone(), ContentLength: 1 << 10, Body: io.NopCloser(strings.NewReader(body))}, nil
 	})
 }
 

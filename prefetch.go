@@ -77,7 +77,7 @@ func (t *Transport) warm(ctx context.Context, url string, header http.Header) er
 		return fmt.Errorf("the API answered with status %d", s)
 	}
 	// A body that never ends is not cached either.
-	if _, err := io.CopyN(io.Discard, resp.Body, t.maxBody+1); err != nil && err != io.EOF {
+	if _, err := io.CopyN(io.Discard, resp.Body, t.maxBody+1); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if t.cache.Cached(req, rule) == nil {

@@ -68,7 +68,8 @@ func (t *Transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 func outcome(ctx context.Context, c *call.Call, err error) call.Counter {
 	switch {
 	case err == nil:
-	case c.Err() != nil || errors.Is(err, ErrClosed) || errors.Is(err, quota.ErrWait) || errors.Is(err, quota.ErrQueueFull):
+	case c.Err() != nil, errors.Is(err, ErrClosed), errors.Is(err, quota.ErrWait),
+		errors.Is(err, quota.ErrQueueFull), errors.Is(err, call.ErrUncounted):
 		return call.Refused
 	case ctx.Err() != nil:
 		return call.Cancelled

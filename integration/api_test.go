@@ -30,7 +30,7 @@ var record = flag.Bool("record", false, "add new exported names to "+recordedAPI
 
 // public loads the packages that a user can import.
 func public(t *testing.T, mode packages.LoadMode) []*packages.Package {
-	all, err := packages.Load(&packages.Config{Mode: packages.NeedName | mode, Dir: testenv.Root()}, "./...")
+	all, err := packages.Load(&packages.Config{Mode: packages.NeedName | mode, Dir: testenv.Root(), Env: testenv.ReleaseEnv()}, "./...")
 	if err != nil || packages.PrintErrors(all) > 0 {
 		t.Fatalf("loading the packages: %v", err)
 	}

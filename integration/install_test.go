@@ -22,7 +22,7 @@ import (
 func shell(t *testing.T, dir string, env []string, script string) string {
 	t.Helper()
 	cmd := exec.Command("bash", "-euo", "pipefail", "-c", script)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	cmd.Dir, cmd.Env = dir, append(testenv.ReleaseEnv(), env...)
 	return strings.TrimSpace(testenv.Run(t, cmd))
 }
 
@@ -45,7 +45,7 @@ func published(t *testing.T) []string {
 	name = test
 	email = test@localhost`, repo, module)),
 		"GOPROXY=file://" + modules + "/cache/download", "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOSUMDB=off",
-		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=0",
+		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath",
 	}
 	shell(t, repo, env, `git init -q && git --work-tree "$ROOT" add -A && git commit -qm Ration && git tag v0.1.0`)
 	return env

@@ -92,7 +92,7 @@ func settled(t *testing.T, root string, read func() bill) {
 
 func againstHTTPRate(t *testing.T) {
 	var calls, admitted atomic.Int64
-	limited := httprate.LimitAll(40, 2*time.Second)(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { admitted.Add(1) }))
+	limited := httprate.LimitBy(40, 2*time.Second, httprate.Key("*"))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { admitted.Add(1) }))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		limited.ServeHTTP(w, r)
 		calls.Add(1)

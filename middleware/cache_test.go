@@ -346,9 +346,9 @@ func TestCacheWaitersGoTogetherWhenAReplyIsNotShared(t *testing.T) {
 	}{
 		"flushed":      {func(w http.ResponseWriter) { w.(http.Flusher).Flush() }, 0},
 		"too large":    {func(w http.ResponseWriter) { w.Write(make([]byte, 1001)) }, 0},
-		"said to be":   {func(w http.ResponseWriter) { w.Header().Set("Content-Length", "1001"); w.WriteHeader(200) }, 0},
-		"events":       {func(w http.ResponseWriter) { w.Header().Set("Content-Type", "text/event-stream"); w.WriteHeader(200) }, 0},
-		"slow to end":  {func(w http.ResponseWriter) { w.WriteHeader(200) }, 5 * time.Second},
+		"said to be":   {func(w http.ResponseWriter) { w.Header().Set("Content-Length", "1001"); w.WriteHeader(http.StatusOK) }, 0},
+		"events":       {func(w http.ResponseWriter) { w.Header().Set("Content-Type", "text/event-stream"); w.WriteHeader(http.StatusOK) }, 0},
+		"slow to end":  {func(w http.ResponseWriter) { w.WriteHeader(http.StatusOK) }, 5 * time.Second},
 		"with cookies": {func(w http.ResponseWriter) { w.Header().Set("Set-Cookie", "a=b") }, 9 * time.Second},
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -462,7 +462,8 @@ func TestClosedCacheStillServes(t *testing.T) {
 		for _, w := range together(3, func(int) *httptest.ResponseRecorder { return ask(h, "GET /") }) {
 			want(t, "during Close", w.Code == 200 && w.Body.Len() == 1, true)
 		}
-		want(t, "after it", body(h, "GET /") != body(h, "GET /"), true)
+		first := body(h, "GET /")
+		want(t, "after it", body(h, "GET /") != first, true)
 		want(t, "a write", ask(h, "PUT /").Code, 200)
 	})
 }

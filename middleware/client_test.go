@@ -19,20 +19,20 @@ import (
 func TestRationsOwnClientDrawsNoRefusal(t *testing.T) {
 	const workers, each = 30, 8
 	for _, text := range []string{"10/2s", "10/2s fixed", "10/2s burst 10", "40/m", "150/m", "40/m fixed", "1/s burst 40"} {
-		for offset := range time.Duration(5) {
+		for offset := range 5 {
 			t.Run(text, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					var l quota.Limit
 					l.UnmarshalText([]byte(text))
 					apitest.Today()
-					time.Sleep(offset * 433 * time.Millisecond)
+					time.Sleep(time.Duration(offset*433) * time.Millisecond)
 					limit, err := middleware.NewLimit(middleware.LimitConfig{Limits: []quota.Limit{l}})
 					if err != nil {
 						t.Fatal(err)
 					}
 					var trips atomic.Int64
 					travel := func() {
-						time.Sleep(time.Duration(trips.Add(1)*7919) * time.Microsecond % (1 + offset*offset*offset*time.Millisecond))
+						time.Sleep(time.Duration(trips.Add(1)*7919) * time.Microsecond % (1 + time.Duration(offset*offset*offset)*time.Millisecond))
 					}
 					h := limit.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { travel() }))
 					api := apitest.New(func(w http.ResponseWriter, r *http.Request) {

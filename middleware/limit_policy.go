@@ -106,7 +106,7 @@ func (ps *plans) policies(list, owner string, limits []quota.Limit) ([]policy, e
 		if list == "tier" && l.Scope == quota.PerCredential {
 			counted = ""
 		}
-		m.Key = short(fmt.Sprintf("%s %q %d %d %s %s", list, counted, m.Kind, m.Period, l.Scope, l.Unit))
+		m.Key = short(fmt.Sprintf("%s %q %d %d %d %s", list, counted, m.Kind, m.Period, l.Scope, l.Unit))
 		if slices.ContainsFunc(policies, func(p policy) bool { return p.meter.Key == m.Key }) {
 			return nil, errors.New(l.String() + " counts the same calls over the same period as another limit: keep one")
 		}

@@ -43,8 +43,8 @@ func TestLimitAlgorithms(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			h := newLimit(t, middleware.LimitConfig{Limits: limits(text)}).Handler(hello)
-			for i, seconds := range []time.Duration{50, 12, 49} {
-				time.Sleep(seconds * time.Second)
+			for i, seconds := range []int{50, 12, 49} {
+				time.Sleep(time.Duration(seconds) * time.Second)
 				want(t, fmt.Sprint(text, ", burst ", i), passes(h, 20, "GET /"), passed[i])
 			}
 		})

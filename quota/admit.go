@@ -176,7 +176,7 @@ func (t *Transport) askSeat(w *waiter, s *seat) (*ticket, refusal, error) {
 		b.pace.next = b.pace.next.Add(-paced)
 	}
 	if err != nil {
-		return nil, r, fmt.Errorf("quota: %w", err)
+		return nil, r, fmt.Errorf("%w: %w", call.ErrUncounted, err)
 	}
 	asked := now
 	now = time.Now()

@@ -38,7 +38,7 @@ type playback struct {
 func (r *recording) rewind() io.ReadCloser {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lost || r.err != nil && r.err != io.EOF {
+	if r.lost || r.err != nil && !errors.Is(r.err, io.EOF) {
 		return nil
 	}
 	r.current = &playback{r: r}

@@ -48,7 +48,7 @@ func TestABodyIsSentWholeOrNotAgain(t *testing.T) {
 			RoundTrip(request(t.Context(), "PUT", body))
 		late.Wait()
 		got, _ := io.ReadAll(resp.Body)
-		if resp.StatusCode == 200 && string(got) != text || resp.StatusCode != 200 && int64(len(text)) <= limit {
+		if resp.StatusCode == http.StatusOK && string(got) != text || resp.StatusCode != http.StatusOK && int64(len(text)) <= limit {
 			r.Fatalf("%d %q", resp.StatusCode, got)
 		}
 		if n := body.closed.Load(); n != 1 {
@@ -72,7 +72,7 @@ func TestP8CommittedWriteIsNotSentAgain(t *testing.T) {
 	for _, body := range []string{"", "amount=1"} {
 		var records atomic.Int32
 		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if got, _ := io.ReadAll(r.Body); r.Method == "POST" && r.Header.Get("Idempotency-Key") == "1" && string(got) == body {
+			if got, _ := io.ReadAll(r.Body); r.Method == http.MethodPost && r.Header.Get("Idempotency-Key") == "1" && string(got) == body {
 				records.Add(1)
 				panic(http.ErrAbortHandler)
 			}
@@ -84,7 +84,7 @@ func TestP8CommittedWriteIsNotSentAgain(t *testing.T) {
 			t.Fatal(err)
 		}
 		resp.Body.Close()
-		req, _ := http.NewRequest("POST", api.URL, strings.NewReader(body))
+		req, _ := http.NewRequest(http.MethodPost, api.URL, strings.NewReader(body))
 		req.Header.Set("Idempotency-Key", "1")
 		if _, err = client.Do(req); !errors.Is(err, retry.ErrOutcomeUnknown) || records.Load() != 1 {
 			t.Errorf("body %q: %d records, %v", body, records.Load(), err)
@@ -103,7 +103,7 @@ func TestAWriteThatFoundNoServerIsRetried(t *testing.T) {
 		attempts++
 		return api.Client().Transport.RoundTrip(req)
 	})
-	req, _ := http.NewRequest("POST", api.URL, io.MultiReader(strings.NewReader("body")))
+	req, _ := http.NewRequest(http.MethodPost, api.URL, io.MultiReader(strings.NewReader("body")))
 	_, err := newTransport(t, retry.Config{Base: base, Policy: retry.Policy{Backoff: time.Millisecond}}).RoundTrip(req)
 	if err == nil || errors.Is(err, retry.ErrOutcomeUnknown) || attempts != 5 {
 		t.Errorf("%d attempts, %v", attempts, err)

@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"errors"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -93,7 +94,8 @@ func (x *exchange) attempt(body io.ReadCloser) (*http.Response, *setback, error)
 	if err != nil {
 		unsent := report.Unsent || left.never(err)
 		x.reached = x.reached || !unsent
-		if (x.safe || unsent) && transient(err) {
+		// A store's broken connection is not the API's.
+		if (x.safe || unsent) && transient(err) && !errors.Is(err, call.ErrUncounted) {
 			return nil, &setback{}, err
 		}
 		return nil, nil, err

@@ -171,8 +171,8 @@ func TestBackoffDoublesThenTheLastReplyIsReturned(t *testing.T) {
 		if body, _ := io.ReadAll(resp.Body); string(body) != "down" {
 			t.Errorf("body %q", body)
 		}
-		for i, seconds := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
-			if got, want := api.times[i+1].Sub(api.times[i]), seconds*time.Second; got < want || got > want+want/4 {
+		for i, seconds := range []int{1, 2, 4, 8, 16, 32, 60, 60} {
+			if got, want := api.times[i+1].Sub(api.times[i]), time.Duration(seconds)*time.Second; got < want || got > want+want/4 {
 				t.Errorf("wait %d was %v, want %v and up to a quarter more", i+1, got, want)
 			}
 		}
@@ -211,7 +211,7 @@ func TestWaitBeyondTheDeadline(t *testing.T) {
 		// Our own backoff is no news to the caller, but the API's reply is.
 		api = &script{replies: []string{"503"}}
 		resp, err := newTransport(t, retry.Config{Base: api}).RoundTrip(request(ctx, "GET", nil))
-		if err != nil || resp.StatusCode != 503 || len(api.times) != 2 || !time.Now().Equal(api.times[1]) {
+		if err != nil || resp.StatusCode != http.StatusServiceUnavailable || len(api.times) != 2 || !time.Now().Equal(api.times[1]) {
 			t.Fatalf("%d attempts, %v", len(api.times), err)
 		}
 	})

@@ -175,8 +175,12 @@ func TestWithoutRedisEachProcessKeepsToItsShare(t *testing.T) {
 					t.Errorf("one of four processes made %d of 40 calls", n)
 				}
 			}
+			asked := time.Now()
 			if r := apitest.Do(t.Context(), strict, "POST /a"); !errors.Is(r.Err, redis.ErrUnavailable) {
 				t.Errorf("with Required, got %+v", r)
+			}
+			if s := strict.Stats(); s.Refused != 1 || time.Since(asked) > 10*time.Second {
+				t.Errorf("with Required, %d were refused, after %v of retries", s.Refused, time.Since(asked))
 			}
 			if n := log.count("level=WARN"); n != 3 {
 				t.Errorf("three processes gave %d warnings", n)
@@ -187,7 +191,10 @@ func TestWithoutRedisEachProcessKeepsToItsShare(t *testing.T) {
 			time.Sleep(4 * time.Second) // their grace
 			late := client(t, openRedis(t, "redis://"+server.Addr, redis.Config{}), api, settings)
 			apitest.Crowd(t.Context(), 20, late, "POST /a")
-			api.WantCalls(t, 40)
+			// A claim that timed out may still reach Redis, and then counts twice.
+			if n := api.Calls(); n > 40 || n < 40-4 {
+				t.Errorf("the API got %d calls, want 40, less at most one for each process", n)
+			}
 		})
 	}
 }

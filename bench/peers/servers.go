@@ -109,6 +109,7 @@ func (s *servers) varnish(ctx context.Context, origin string) (string, error) {
 func (s *servers) ration(ctx context.Context, origin string) (string, error) {
 	binary := filepath.Join(s.dir, "ration")
 	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/ration")
+	build.Env = testenv.ReleaseEnv()
 	build.Dir = testenv.Root()
 	if _, err := output(build); err != nil {
 		return "", err

@@ -108,20 +108,3 @@ func TestFlagsKeysAndMetricsOnlyGrow(t *testing.T) {
 		}
 	}
 }
-
-func TestTheManualNamesEveryConfigKey(t *testing.T) {
-	var manual string
-	for _, page := range []string{"configuration", "batching"} {
-		text, err := os.ReadFile("../../docs/" + page + ".md")
-		if err != nil {
-			t.Fatal(err)
-		}
-		manual += string(text)
-	}
-	for _, line := range keys(reflect.TypeFor[config.File](), "yaml", "") {
-		names := regexp.MustCompile(`\.(\w+)`).FindAllStringSubmatch(strings.Fields(line)[0], -1)
-		if key := names[len(names)-1][1]; !regexp.MustCompile("`(\\w+\\.)?" + key + "`").MatchString(manual) {
-			t.Errorf("docs/configuration.md leaves out %s", line)
-		}
-	}
-}

@@ -214,7 +214,7 @@ func (a *auditor) finish() {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Route, b.Route))
 	})
 	for _, e := range a.Endpoints {
-		a.Waste.add(e.Waste)
+		a.add(e.Waste)
 	}
 	a.From, a.To, a.Notes, a.Config = a.From.UTC(), a.To.UTC(), a.notes(), a.suggest()
 }

@@ -20,6 +20,9 @@ const DefaultBulk = 100
 // ErrClosed is the error of a call that met a closed transport.
 var ErrClosed = errors.New("ration: the transport is closed")
 
+// ErrUncounted is wrapped by the error of a call that its ledger failed to admit.
+var ErrUncounted = errors.New("ration: the call was not sent, as it could not be counted")
+
 // Plan is how package coalesce is to run a flight. Keep and Done may be nil.
 type Plan struct {
 	// Key is the same for exactly those requests that may share a flight.

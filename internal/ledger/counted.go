@@ -147,7 +147,7 @@ func (s *State) waitReserve(now int64, r reserve, access Access) int64 {
 		return r.over - r.window/10
 	case access == Bulk:
 		return r.over
-	case access == Normal && s.Rival > 0 && s.Rival >= end-2*r.window && r.left >= r.cost:
+	case access == Normal && s.Rival > 0 && s.Rival >= end-2*r.window && r.left >= r.cost && r.cost > 0:
 		return s.Last + millis(float64(now+r.over-s.Last)*r.cost/(r.left+r.cost)) - now
 	}
 	return 0

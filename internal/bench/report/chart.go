@@ -102,7 +102,7 @@ func (c chart) svg(rows []Row) ([]byte, error) {
 	canvas := vgsvg.New(chartWidth, vg.Length(len(rows)*rowHeight+70))
 	whole := draw.New(canvas)
 	whole.SetColor(color.White)
-	whole.Fill(whole.Rectangle.Path())
+	whole.Fill(whole.Path())
 	p.Draw(draw.Crop(whole, 8, -legendRoom, 6, -6))
 	var out bytes.Buffer
 	if _, err := canvas.WriteTo(&out); err != nil {

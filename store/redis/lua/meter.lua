@@ -104,7 +104,7 @@ local function wait_reserve(s, now, access, cost, left, over, window, fixed)
     return 0
   elseif access == BULK then
     return fixed and over - floor(window / 10) or over
-  elseif access == NORMAL and s.rival > 0 and s.rival >= ends - 2 * window and left >= cost then
+  elseif access == NORMAL and s.rival > 0 and s.rival >= ends - 2 * window and left >= cost and cost > 0 then
     return s.last + millis((now + over - s.last) * cost / (left + cost)) - now
   end
   return 0
