@@ -5,11 +5,14 @@ package store
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"regexp"
 	"strings"
@@ -93,6 +96,26 @@ func TestAPasswordComesFromTheURLAndStaysOutOfErrors(t *testing.T) {
 		if _, err := redis.Open("redis://:"+password+"@"+server.Addr, redis.Config{}); err == nil || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+func TestTLSComesFromTheURL(t *testing.T) {
+	donor := httptest.NewTLSServer(nil)
+	donor.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pair := testenv.File(t, "pair.pem", string(append(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)))
+	addr := testenv.FreeAddr(t)
+	testenv.Redis(t, "--tls-port", testenv.Port(addr), "--tls-cert-file", pair, "--tls-key-file", pair, "--tls-auth-clients", "no")
+
+	api, store := tagged(func() string { return "data" }), openRedis(t, "rediss://"+addr+"?skip_verify=true", redis.Config{Required: true})
+	apitest.Do(t.Context(), client(t, store, api, ration.API{}), "GET /a").Want(t, 200, "data")
+	if _, err := redis.Open("rediss://"+addr, redis.Config{}); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Errorf("with a certificate that nobody vouches for, got %v", err)
 	}
 }
 

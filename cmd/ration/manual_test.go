@@ -67,6 +67,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	pages := readAll(t, ".md")
 	punctuation := regexp.MustCompile(`[^\w -]`)
 	for path, page := range pages {
+		page = regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, "")
 		for _, link := range regexp.MustCompile(`\]\(([^:)#]*)#?([\w-]*)\)`).FindAllStringSubmatch(page, -1) {
 			target := path
 			if link[1] != "" {
