@@ -69,9 +69,11 @@ func TestEverNewURLsCredentialsAndWorkflows(t *testing.T) {
 		})
 		return time.Since(began)
 	}
-	tenth := send(0, *distinct/10)
-	all := tenth + send(*distinct/10, *distinct)
-	t.Logf("%d requests took %.1f s, %.1f times as long as their first tenth", *distinct, all.Seconds(), float64(all)/float64(tenth))
+	var tenths []time.Duration
+	for i := range 10 {
+		tenths = append(tenths, send(*distinct*i/10, *distinct*(i+1)/10).Round(100*time.Millisecond))
+	}
+	t.Logf("the tenths of %d requests took %v", *distinct, tenths)
 	wantSmall(t, proxy)
 }
 

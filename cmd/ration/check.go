@@ -19,7 +19,7 @@ func (c checkCmd) Run(k *kong.Context) error {
 	}
 	fmt.Fprintf(k.Stdout, "%s is valid\n", c.File)
 	for _, api := range f.APIs {
-		fmt.Fprintf(k.Stdout, "  %s/ -> %s, limits %v, routes: %d\n", api.Prefix(), api.URL, api.Limits, len(api.Routes))
+		fmt.Fprintf(k.Stdout, "  %s/ -> %s (limits: %d, routes: %d)\n", api.Prefix(), api.URL, len(api.Limits), len(api.Routes))
 	}
 	return nil
 }

@@ -41,6 +41,8 @@ func TestCommands(t *testing.T) {
 		{[]string{"explain", reply}, "30 s"},
 		{[]string{"audit", log, "--json", "--html", page}, `"sent": 1`},
 		{[]string{"audit", log, "--config", bad}, "bad.yaml:3"},
+		{[]string{"audit", testenv.File(t, "mac.log", "a\rb\r")}, "line 1: it holds a carriage return"},
+		{[]string{"audit", testenv.File(t, "list.json", "[\n{}\n]")}, "line 1: it begins a JSON array"},
 		{[]string{"proxy"}, "error: name the API with --upstream"},
 		{[]string{"proxy", "--config", good, "--limit", "1/s"}, "error: with --config"},
 		{[]string{"proxy", "--upstream", "127.0.0.1:1"}, "error: --upstream"},

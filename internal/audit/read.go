@@ -120,6 +120,10 @@ func (r *reader) readLines(in *bufio.Reader) error {
 		case long:
 			fault = errors.New("it is longer than 1 MiB")
 		case len(line) == 0:
+		case bytes.ContainsRune(line, '\r'):
+			fault = errors.New("it holds a carriage return: save the file with LF or CRLF line ends")
+		case line[0] == '[' && bytes.HasPrefix(bytes.TrimSpace(line[1:]), []byte("{")) || string(line) == "[":
+			fault = errors.New("it begins a JSON array: write one object a line, as jq -c '.[]' does")
 		case line[0] == '{':
 			format = "json lines"
 			rec, fault = parseJSONLine(string(line))

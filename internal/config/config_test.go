@@ -57,6 +57,7 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		{"GET /rates/{pair}", "GET /rates/:pair", "f:11: apis[0].routes[0].match: write a wildcard"},
 		{"    mount: /other\n", "", "apis[0] is already mounted"},
 		{"127.0.0.1:8429", "8429", "f:2: listen"},
+		{"listen: ", "listen:\u00a0", "line 2 has a no-break space"},
 		{"    min_ttl", "\tmin_ttl", "f:9: not valid YAML"},
 		{"listen: 127.0.0.1:8429", "store: mysql://me:s3cret@db", "f:2: store: write memory"},
 		{"min_ttl: off", "credential: {env: s3cret-token}", "f:9: apis[0].credential.env"},

@@ -108,6 +108,10 @@ func (f *File) document(data []byte) (ast.Node, error) {
 	}
 	file, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
+		if before, _, found := strings.Cut(text, "\u00a0"); found {
+			return fail(syntax.GetToken().Position.Line, "not valid YAML: %s; line %d has a no-break space, as text from a web page may: make it a plain one",
+				syntax.GetMessage(), 1+strings.Count(before, "\n"))
+		}
 		return fail(syntax.GetToken().Position.Line, "not valid YAML: %s", syntax.GetMessage())
 	} else if err != nil {
 		return fail(0, "not valid YAML: %v", err)
