@@ -3,6 +3,7 @@ package cache
 import (
 	"container/list"
 	"encoding/binary"
+	"math/bits"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -142,10 +143,18 @@ func (m *memory) set(key *Key, e *entry, keep time.Duration) {
 	for moved := 0; m.order.Len() > 1 && (m.used > m.max || moved < 64 && m.used > m.max-m.max/16); moved++ {
 		old := m.unlist(m.order.Front())
 		if left := time.Until(old.until); left > 0 {
-			m.main.SetWithTTL(old.key.short(), old, old.size, left)
+			m.main.SetWithTTL(old.key.short(), old, old.size, time.Until(coarse(old.until, left)))
 		}
 	}
 	m.main.Wait()
+}
+
+// coarse rounds an expiry up, by at most a quarter of the time left. Ristretto
+// keeps a map for every five seconds in which something expires, and until then
+// the map stays as large as it ever was. With few expiries, there are few maps.
+func coarse(until time.Time, left time.Duration) time.Time {
+	step := time.Duration(1) << max(bits.Len64(uint64(left))-3, 0)
+	return until.Truncate(step).Add(step)
 }
 
 func (m *memory) delete(key *Key) {

@@ -3,8 +3,10 @@ package cache
 import (
 	"crypto/sha256"
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -46,6 +48,31 @@ func TestMemoryReadsTheLatestWriteAndStaysInBounds(t *testing.T) {
 			if held > call.MinMaxBytes {
 				t.Fatalf("%d bytes are held", held)
 			}
+		}
+	})
+}
+
+func TestAFloodOfNewKeysLeavesNothingBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, err := newMemory(call.MinMaxBytes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer m.close()
+		flood := func(from int) int64 {
+			for n := range 50_000 {
+				if m.set(keyOf(from+n), &entry{}, 24*time.Hour); n%200 == 0 {
+					time.Sleep(5 * time.Second)
+				}
+			}
+			var heap runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&heap)
+			return int64(heap.HeapAlloc)
+		}
+		full := flood(0)
+		if grown := flood(50_000) - full; grown > 300<<10 {
+			t.Errorf("a full memory grew by %d KiB", grown>>10)
 		}
 	})
 }
