@@ -45,7 +45,7 @@ func published(t *testing.T) []string {
 	name = test
 	email = test@localhost`, repo, module)),
 		"GOPROXY=file://" + modules + "/cache/download", "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOSUMDB=off",
-		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath",
+		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath -buildvcs=false",
 	}
 	shell(t, repo, env, `git init -q && git --work-tree "$ROOT" add -A && git commit -qm Ration && git tag v0.1.0`)
 	return env

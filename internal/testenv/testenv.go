@@ -58,7 +58,9 @@ func NodeModules(t testing.TB) string {
 
 // ReleaseEnv is the environment in which Go builds as scripts/release has it do,
 // whatever flags the tests run with.
-func ReleaseEnv() []string { return append(os.Environ(), "GOFLAGS=-trimpath", "CGO_ENABLED=0") }
+func ReleaseEnv() []string {
+	return append(os.Environ(), "GOFLAGS=-trimpath -buildvcs=false", "CGO_ENABLED=0")
+}
 
 var build = sync.OnceValues(func() ([]byte, error) {
 	cmd := exec.Command("go", "build", "-o", tools("ration"), "./cmd/ration")
