@@ -24,6 +24,7 @@ func startFleet(t *testing.T, n int, api express, redis *testenv.Process) (fleet
 }
 
 func TestTenProxiesShareOneQuotaAndOneFetch(t *testing.T) {
+	t.Parallel()
 	api, rt := startExpress(t, "windowMs: 2000, limit: 40, standardHeaders: 'draft-8'"), wire(t)
 	fleet := startFleet(t, 10, api, testenv.Redis(t))
 	share(100, 100, func(i int) {
@@ -124,6 +125,7 @@ apis:
 }
 
 func TestTheBenchRunsAFleetOnRedis(t *testing.T) {
+	t.Parallel()
 	out := testenv.Run(t, exec.Command(testenv.Binary(t), "bench", "--json", "--store", "redis://"+testenv.Redis(t).Addr))
 	if with := gjson.Get(out, `workloads.#(name=="fleet").with`); with.Get("quota").Int() != 120 || with.Get("refused").Int() != 0 {
 		t.Errorf("got %s", with)

@@ -26,6 +26,7 @@ import (
 // on the machine, so they are logged; package quota's tests hold them to their
 // targets on a simulated clock.
 func TestRealLimiters(t *testing.T) {
+	t.Parallel()
 	tests := map[string]func(*testing.T){"nginx": againstNginx, "httprate": againstHTTPRate, "no headers": againstSilence}
 	for name, options := range map[string]string{
 		"legacy": "", "draft-6": "legacyHeaders: false, standardHeaders: 'draft-6'", "draft-7": "legacyHeaders: false, standardHeaders: 'draft-7'",

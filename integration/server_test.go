@@ -59,6 +59,7 @@ func limitedServer(t *testing.T, limit quota.Limit, ledger quota.Ledger) (url st
 }
 
 func TestClientsOfTheMiddleware(t *testing.T) {
+	t.Parallel()
 	tests := map[string]func(*testing.T){}
 	for name, limit := range map[string]quota.Limit{
 		"fixed": {Calls: 10, Per: 2 * time.Second, Fixed: true}, "sliding": {Calls: 10, Per: 2 * time.Second},

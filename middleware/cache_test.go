@@ -344,10 +344,13 @@ func TestCacheWaitersGoTogetherWhenAReplyIsNotShared(t *testing.T) {
 		begin func(http.ResponseWriter)
 		wait  time.Duration
 	}{
-		"flushed":      {func(w http.ResponseWriter) { w.(http.Flusher).Flush() }, 0},
-		"too large":    {func(w http.ResponseWriter) { w.Write(make([]byte, 1001)) }, 0},
-		"said to be":   {func(w http.ResponseWriter) { w.Header().Set("Content-Length", "1001"); w.WriteHeader(http.StatusOK) }, 0},
-		"events":       {func(w http.ResponseWriter) { w.Header().Set("Content-Type", "text/event-stream"); w.WriteHeader(http.StatusOK) }, 0},
+		"flushed":    {func(w http.ResponseWriter) { w.(http.Flusher).Flush() }, 0},
+		"too large":  {func(w http.ResponseWriter) { w.Write(make([]byte, 1001)) }, 0},
+		"said to be": {func(w http.ResponseWriter) { w.Header().Set("Content-Length", "1001"); w.WriteHeader(http.StatusOK) }, 0},
+		"events": {func(w http.ResponseWriter) {
+			w.Header().Set("Content-Type", "text/event-stream")
+			w.WriteHeader(http.StatusOK)
+		}, 0},
 		"slow to end":  {func(w http.ResponseWriter) { w.WriteHeader(http.StatusOK) }, 5 * time.Second},
 		"with cookies": {func(w http.ResponseWriter) { w.Header().Set("Set-Cookie", "a=b") }, 9 * time.Second},
 	} {
