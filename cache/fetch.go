@@ -136,7 +136,9 @@ func (f *fetch) prepare(req *http.Request) (sent *http.Request, asked bool) {
 	if h == nil {
 		h = http.Header{}
 	}
-	sent = sent.WithContext(req.Context())
+	if sent == req {
+		sent = req.WithContext(req.Context())
+	}
 	sent.Header = h
 	if readsBodies {
 		h.Del("Accept-Encoding") // net/http then asks for gzip itself, and decodes it
