@@ -33,7 +33,7 @@ func passed(results []apitest.Result) (n int) {
 
 func TestTheExampleServer(t *testing.T) {
 	binary, addr := filepath.Join(t.TempDir(), "server"), testenv.FreeAddr(t)
-	shell(t, testenv.Root(), []string{"BINARY=" + binary}, `go build -o "$BINARY" ./examples/server`)
+	testenv.Run(t, testenv.Build(t.Context(), binary, "./examples/server"))
 	url := testenv.Start(t, addr, exec.Command(binary, "-listen", addr)).URL + "/report"
 	for key, want := range map[string]int{"free": 10, "paid": 50, "forged": 5} {
 		if n := passed(apitest.Crowd(t.Context(), 50, wire(t), "GET "+url, "X-API-Key: "+key)); n != want {

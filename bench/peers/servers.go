@@ -108,10 +108,7 @@ func (s *servers) varnish(ctx context.Context, origin string) (string, error) {
 // ration builds the command from the module that this one is measuring.
 func (s *servers) ration(ctx context.Context, origin string) (string, error) {
 	binary := filepath.Join(s.dir, "ration")
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/ration")
-	build.Env = testenv.ReleaseEnv()
-	build.Dir = testenv.Root()
-	if _, err := output(build); err != nil {
+	if _, err := output(testenv.Build(ctx, binary, "./cmd/ration")); err != nil {
 		return "", err
 	}
 	return s.program(ctx, func(addr string) ([]string, error) {

@@ -10,6 +10,7 @@ import (
 // DefaultMeters is how many meters a Memory keeps unless told otherwise.
 const DefaultMeters = 200_000
 
+// In a table of up to fewMeters, an idle meter keeps its map of holds for its next call.
 const fewMeters = 1000
 
 // Memory is the ledger of one process. It is safe for concurrent use, never

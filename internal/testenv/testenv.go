@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -62,10 +63,15 @@ func ReleaseEnv() []string {
 	return append(os.Environ(), "GOFLAGS=-trimpath -buildvcs=false", "CGO_ENABLED=0")
 }
 
-var build = sync.OnceValues(func() ([]byte, error) {
-	cmd := exec.Command("go", "build", "-o", tools("ration"), "./cmd/ration")
+// Build returns the command that builds a package of the root module as binary.
+func Build(ctx context.Context, binary, pkg string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, pkg)
 	cmd.Dir, cmd.Env = Root(), ReleaseEnv()
-	return cmd.CombinedOutput()
+	return cmd
+}
+
+var build = sync.OnceValues(func() ([]byte, error) {
+	return Build(context.Background(), tools("ration"), "./cmd/ration").CombinedOutput()
 })
 
 // Binary returns the path of the ration command, built once for all tests.
